@@ -1,5 +1,6 @@
 //! Who is asking, and what they may do.
 
+use hookrail_core::action::Act;
 use hookrail_core::settings::{SecretReader, Settings};
 use hookrail_core::words::Role;
 use secrecy::ExposeSecret;
@@ -29,6 +30,16 @@ impl Actor {
 
     pub fn may(&self, needs: Role) -> bool {
         self.role >= needs
+    }
+
+    /// Whether they may ask for this action, and for its dry run if they do.
+    pub(crate) fn authorize(&self, act: Act, dry_run: bool) -> Result<()> {
+        let action = act.declaration();
+        self.require(action.role)?;
+        if dry_run && action.dry_run.is_none() {
+            return Err(Error::Invalid(format!("dry_run: {} has none", action.name)));
+        }
+        Ok(())
     }
 
     pub(crate) fn require(&self, needs: Role) -> Result<()> {

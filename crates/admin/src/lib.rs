@@ -15,7 +15,7 @@ mod error;
 use std::sync::Arc;
 
 use actix_web::web::{Data, ServiceConfig};
-use hookrail_core::settings::{SecretReader, Settings};
+use hookrail_core::settings::{Live, SecretReader, Settings, SettingsHandle};
 use hookrail_store::Store;
 
 pub use crate::access::Actor;
@@ -26,14 +26,23 @@ pub use crate::error::{Error, Result};
 #[derive(Clone)]
 pub struct Admin {
     store: Store,
-    settings: Arc<Settings>,
-    tokens: Arc<Tokens>,
+    settings: Live<Settings>,
+    tokens: Live<Tokens>,
 }
 
 impl Admin {
     /// `store` must be a pool of its own, so that no query here takes a connection from ingest.
+    pub fn following(settings: &SettingsHandle, store: Store) -> Result<Self, String> {
+        Ok(Self { store, tokens: settings.derive(Tokens::read)?, settings: settings.live() })
+    }
+
+    #[deprecated(note = "use `Admin::following`")]
     pub fn new(store: Store, settings: Arc<Settings>, reader: &dyn SecretReader) -> Result<Self, String> {
-        Ok(Self { store, tokens: Tokens::read(&settings, reader)?.into(), settings })
+        Ok(Self {
+            store,
+            tokens: Live::fixed(Tokens::read(&settings, reader)?),
+            settings: Live::fixed(settings),
+        })
     }
 
     /// Adds `/api/v1` and the dashboard to an app.
@@ -42,6 +51,9 @@ impl Admin {
     }
 
     pub fn authenticate(&self, token: &str) -> Result<Actor> {
-        self.tokens.find(token).ok_or(Error::Unauthenticated("the token is none of those under [tokens]"))
+        self.tokens
+            .current()
+            .find(token)
+            .ok_or(Error::Unauthenticated("the token is none of those under [tokens]"))
     }
 }

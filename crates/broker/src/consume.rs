@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use hookrail_core::event::Subject;
-use hookrail_store::fleet::Rank;
+use hookrail_core::partition::Rank;
 use lapin::Channel;
 use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;

@@ -28,7 +28,7 @@ pub enum Error {
     #[error("the connection to RabbitMQ was lost: {0}")]
     Lost(String),
     #[error("RabbitMQ's queues cannot be declared just now: {0}")]
-    Store(#[from] hookrail_store::Error),
+    Store(#[from] hookrail_core::partition::RegistryError),
 }
 
 impl Error {

@@ -1,9 +1,10 @@
 //! Connecting, and connecting again for as long as it takes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use hookrail_core::partition::QueueRegistry;
 use hookrail_core::settings;
-use hookrail_store::Store;
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties};
 
@@ -18,7 +19,7 @@ const HEARTBEAT_SECONDS: u16 = 5;
 pub struct Broker {
     uri: AMQPUri,
     topology: Topology,
-    store: Store,
+    registry: Arc<dyn QueueRegistry>,
 }
 
 /// One connection, on which the exchange and the queues were declared. Dropping it closes it.
@@ -30,15 +31,18 @@ pub struct Link {
 }
 
 impl Broker {
-    /// `store` has the lock under which queues are declared.
-    pub fn new(url: &str, settings: &settings::Broker, store: Store) -> Result<Self> {
+    pub fn new(
+        url: &str,
+        settings: &settings::Broker,
+        registry: impl QueueRegistry + 'static,
+    ) -> Result<Self> {
         let mut uri: AMQPUri = url.parse().map_err(|_| Error::Url)?;
         // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by it.
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        Ok(Self { uri, topology: Topology::new(settings), store })
+        Ok(Self { uri, topology: Topology::new(settings), registry: Arc::new(registry) })
     }
 
     /// Declares everything anew, because the broker may have lost any of it. `name` shows in its lists.
@@ -54,7 +58,7 @@ impl Broker {
             },
         )?;
         let link = Link { connection, topology: self.topology.clone() };
-        link.declare(&self.store).await?;
+        link.declare(&*self.registry).await?;
         Ok(link)
     }
 
@@ -83,6 +87,10 @@ impl Broker {
 impl Link {
     pub(crate) async fn channel(&self) -> Result<Channel> {
         in_time(self.connection.create_channel()).await
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.topology.prefix
     }
 
     pub fn partitions(&self) -> u16 {

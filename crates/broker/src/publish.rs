@@ -1,6 +1,6 @@
 //! Publishing with confirms.
 
-use hookrail_store::outbox::Work;
+use hookrail_core::partition::Work;
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation};

@@ -1,11 +1,11 @@
 //! The exchange, the queues, and the removal of queues that a lower partition count leaves over.
 
+use hookrail_core::partition::QueueRegistry;
 use hookrail_core::settings;
-use hookrail_store::Store;
-use hookrail_store::fleet::TopologyLock;
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, ExchangeKind, Queue};
+use uuid::Uuid;
 
 use crate::error::in_time;
 use crate::{Link, Result};
@@ -16,7 +16,7 @@ const WEIGHT: &str = "1";
 #[derive(Clone)]
 pub(crate) struct Topology {
     /// Short enough for a name: the settings see to that.
-    prefix: String,
+    pub prefix: String,
     pub partitions: u16,
 }
 
@@ -41,23 +41,11 @@ impl Topology {
         let durable = QueueDeclareOptions { durable: true, ..Default::default() };
         in_time(channel.queue_declare(self.queue(partition), durable, arguments)).await
     }
-}
 
-impl Link {
-    /// The hash ring depends on the order of binding, so one process binds at a time, from partition 0 up.
-    pub async fn declare(&self, store: &Store) -> Result<()> {
-        let (topology, channel) = (&self.topology, self.channel().await?);
-        let kind = ExchangeKind::Custom("x-consistent-hash".into());
-        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        in_time(channel.exchange_declare(topology.exchange(), kind, durable, FieldTable::default())).await?;
-        // Making a queue is the slow part, and needs no lock.
-        for partition in 0..topology.partitions {
-            topology.declare_queue(&channel, partition).await?;
-        }
-
-        let lock = TopologyLock::take(store, &topology.prefix, topology.partitions).await?;
-        for partition in 0..topology.partitions {
-            let (queue, exchange) = (topology.queue(partition), topology.exchange());
+    /// Binds the queues from partition 0 up, and removes those of the `existing` that are surplus.
+    async fn bind(&self, channel: &Channel, existing: &mut u16) -> Result<()> {
+        for partition in 0..self.partitions {
+            let (queue, exchange) = (self.queue(partition), self.exchange());
             in_time(channel.queue_bind(
                 queue,
                 exchange,
@@ -69,14 +57,33 @@ impl Link {
         }
         // During a rolling change a surplus queue stays while a worker with the old count consumes it.
         // The work that its messages stood for becomes overdue, and is swept or published again.
-        let mut existing = lock.known_partitions.max(topology.partitions);
-        while existing > topology.partitions
-            && topology.declare_queue(&channel, existing - 1).await?.consumer_count() == 0
+        while *existing > self.partitions
+            && self.declare_queue(channel, *existing - 1).await?.consumer_count() == 0
         {
-            existing -= 1;
-            in_time(channel.queue_delete(topology.queue(existing), Default::default())).await?;
-            tracing::info!(partition = existing, "removed a surplus queue");
+            in_time(channel.queue_delete(self.queue(*existing - 1), Default::default())).await?;
+            *existing -= 1;
+            tracing::info!(partition = *existing, "removed a surplus queue");
         }
-        Ok(lock.release(existing).await?)
+        Ok(())
+    }
+}
+
+impl Link {
+    /// Makes whatever is missing of the exchange, the queues and their bindings.
+    pub async fn declare(&self, registry: &dyn QueueRegistry) -> Result<()> {
+        let (topology, channel) = (&self.topology, self.channel().await?);
+        let kind = ExchangeKind::Custom("x-consistent-hash".into());
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        in_time(channel.exchange_declare(topology.exchange(), kind, durable, FieldTable::default())).await?;
+        // Making a queue is the slow part, and needs no lock.
+        for partition in 0..topology.partitions {
+            topology.declare_queue(&channel, partition).await?;
+        }
+
+        let holder = Uuid::now_v7();
+        let mut existing = registry.lock(&topology.prefix, holder, topology.partitions).await?;
+        let bound = topology.bind(&channel, &mut existing).await;
+        registry.unlock(&topology.prefix, holder, existing).await?;
+        bound
     }
 }

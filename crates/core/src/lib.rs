@@ -4,11 +4,14 @@
 //! authenticates a [`request`], [`read`] extracts its events under the source's [`rules`], [`order`]
 //! decides what each event does to its entity, and [`effect`] says who is told.
 
+pub mod action;
 pub mod effect;
 pub mod event;
 pub mod json;
+pub mod lane;
 pub mod limits;
 pub mod order;
+pub mod partition;
 pub mod position;
 pub mod presets;
 pub mod read;

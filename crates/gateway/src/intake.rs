@@ -10,6 +10,7 @@ use actix_web::web::{self, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use hookrail_core::read::{BodyError, Item, read};
 use hookrail_core::request::Request;
+use hookrail_core::settings::Live;
 use hookrail_core::verify::{Admission, Cause, Endpoint, Refusal, Reply};
 use hookrail_core::words::Reason;
 use hookrail_store::ids;
@@ -22,8 +23,11 @@ use crate::commit::Committer;
 use crate::memory::Memory;
 use crate::tally::Tally;
 
+/// Every source, by name.
+pub type Doors = HashMap<String, Arc<Door>>;
+
 pub struct Intake {
-    pub doors: HashMap<String, Arc<Door>>,
+    pub doors: Live<Doors>,
     pub committer: Committer,
     pub draining: AtomicBool,
 }
@@ -55,7 +59,7 @@ fn no_such_source() -> Problem {
 
 async fn deliver(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let (door, began) = (intake.door(&http)?, Instant::now());
-    let outcome = intake.take(door, &http, payload).await;
+    let outcome = intake.take(&door, &http, payload).await;
     let mut response = outcome.unwrap_or_else(|problem| problem.error_response());
     door.tally.answered(response.status(), began.elapsed());
     // So that a sender's next request goes to another gateway, and does not race this one's exit.
@@ -66,7 +70,7 @@ async fn deliver(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> R
 }
 
 async fn token(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let Door { endpoint, tally, memory } = &**intake.door(&http)?;
+    let Door { endpoint, tally, memory } = &*intake.door(&http)?;
     let (body, _share) = body::receive(&http, payload, &endpoint.source.intake, memory).await?;
     let reply = endpoint.issue_token(&request(&http, body), Timestamp::now());
     if reply.as_ref().is_some_and(|reply| reply.status == StatusCode::UNAUTHORIZED) {
@@ -76,8 +80,9 @@ async fn token(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> Res
 }
 
 impl Intake {
-    fn door(&self, http: &HttpRequest) -> Result<&Arc<Door>, Problem> {
-        http.match_info().get("source").and_then(|name| self.doors.get(name)).ok_or_else(no_such_source)
+    fn door(&self, http: &HttpRequest) -> Result<Arc<Door>, Problem> {
+        let name = http.match_info().query("source");
+        self.doors.current().get(name).cloned().ok_or_else(no_such_source)
     }
 
     async fn take(

@@ -15,4 +15,6 @@ mod tally;
 
 pub use crate::metrics::Metrics;
 pub use crate::problem::Problem;
-pub use crate::server::{CONNECTIONS, Gateway, KEEP_ALIVE};
+#[allow(deprecated)]
+pub use crate::server::Gateway;
+pub use crate::server::{CONNECTIONS, KEEP_ALIVE, Server, Services};

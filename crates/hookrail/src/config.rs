@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hookrail_core::settings::{self, Needs, Problem, Secret, SecretReader, Settings};
+use hookrail_core::settings::{self, Needs, Problem, Secret, SecretReader, Settings, SettingsHandle};
 use secrecy::ExposeSecret;
 
 /// What the user gave is wrong. The program ends with status 2.
@@ -57,6 +57,11 @@ impl Config {
             Some(settings) => Ok(Self { settings: settings.into(), secrets: secrets.into(), warnings }),
             None => Err(Invalid(warnings.join("\n"))),
         }
+    }
+
+    /// A process makes one, and gives it to all its parts.
+    pub fn handle(&self) -> SettingsHandle {
+        SettingsHandle::new(self.settings.clone(), self.secrets.clone())
     }
 
     pub fn reveal(&self, secret: &Secret) -> Result<String, Invalid> {

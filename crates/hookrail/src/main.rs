@@ -11,7 +11,7 @@ mod tools;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Invalid;
 
@@ -67,7 +67,13 @@ enum Command {
     #[command(flatten)]
     Operate(Box<operate::Command>),
     /// Print a completion script for a shell
+    #[command(display_order = 100)]
     Completions { shell: clap_complete::Shell },
+}
+
+/// The commands above, and one for each operator action.
+fn command() -> clap::Command {
+    operate::actions::add_to(Arguments::command())
 }
 
 fn main() -> ExitCode {
@@ -75,7 +81,7 @@ fn main() -> ExitCode {
     #[expect(deprecated, reason = "ring builds wherever Rust does, without CMake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
-    run_to_end(Arguments::parse()).unwrap_or_else(|error| match error.downcast::<Invalid>() {
+    run_to_end(command().get_matches()).unwrap_or_else(|error| match error.downcast::<Invalid>() {
         Ok(invalid) => {
             terminal::complain(invalid);
             ExitCode::from(2)
@@ -87,18 +93,24 @@ fn main() -> ExitCode {
     })
 }
 
-fn run_to_end(arguments: Arguments) -> anyhow::Result<ExitCode> {
+fn run_to_end(matches: ArgMatches) -> anyhow::Result<ExitCode> {
     // A gateway's listener has threads for the other half. More than that only pass work to and fro.
     let threads = std::thread::available_parallelism()?.get().div_ceil(2);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .enable_all()
         .build()?
-        .block_on(run(arguments))
+        .block_on(run(&matches))
 }
 
-async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
-    match command {
+async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    if let Some(((action, own), config)) =
+        operate::actions::chosen(matches).zip(matches.get_one::<PathBuf>("config"))
+    {
+        return operate::act(action, own, config).await;
+    }
+    let Arguments { config, command: chosen } = Arguments::from_arg_matches(matches)?;
+    match chosen {
         Command::Init { preset } => tools::settings::init(&config, preset.as_deref())?,
         Command::Check { no_secrets } => tools::settings::check(&config, no_secrets)?,
         Command::Preset { name } => tools::settings::preset(name.as_deref())?,
@@ -111,7 +123,7 @@ async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCod
         Command::Operate(command) => return operate::run(*command, &config).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "hookrail", &mut script);
+            clap_complete::generate(shell, &mut command(), "hookrail", &mut script);
             terminal::print(String::from_utf8_lossy(&script).trim_end());
         }
     }

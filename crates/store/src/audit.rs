@@ -1,21 +1,11 @@
 //! The append-only record of what operators did and read.
 
-use hookrail_core::words;
+pub use hookrail_core::action::Act;
 use jiff::Timestamp;
-use utoipa::ToSchema;
 
 use crate::sql::{Params, stored_words};
 use crate::{Error, Result, Tx};
 
-words! {
-    /// What an operator did or read.
-    #[derive(ToSchema)]
-    pub enum Act {
-        Replay, Rebuild, Apply, Dismiss, SkipGap, SkipGaps, Reconcile, Cancel,
-        RetryEffects, SkipEffects, Pause, Resume, Erase,
-        ReadDelivery, ReadEvent, ReadEntity, ReadEffect, ReadAttempts, ReadAnswer,
-    }
-}
 stored_words!(Act);
 
 #[derive(Debug, Clone, Copy)]

@@ -3,7 +3,7 @@
 use hookrail_core::words;
 use jiff::Timestamp;
 
-use crate::sql::{Params, stored_words};
+use crate::sql::{Params, batch, stored_words};
 use crate::{Result, Store, Tx};
 
 words! {
@@ -30,16 +30,14 @@ pub async fn add(tx: &mut Tx, figures: &[(&str, Activity, u64)]) -> Result<()> {
     if figures.is_empty() {
         return Ok(());
     }
-    let params = Params::new()
-        .each(figures, |figure| figure.0)
-        .each(figures, |figure| figure.1)
-        .each(figures, |figure| figure.2);
-    tx.run(
-        "insert into count_changes (source, label, n, measure) select *, 'activity' from unnest($1, $2, $3)",
-        params,
-    )
-    .await
-    .map(drop)
+    batch! {
+        struct Figure<'a> { source: &'a str, label: Activity, n: u64 }
+    }
+    let figures = figures.iter().map(|&(source, label, n)| Figure { source, label, n });
+    let sql = "
+        insert into count_changes (source, label, n, measure)
+        select source, label, n, 'activity' from $new";
+    tx.run(sql, Params::new().batch("new", figures)).await.map(drop)
 }
 
 /// Stores a gateway's figures, and then folds, unless another gateway is at it.
@@ -51,11 +49,14 @@ pub async fn fold(
     let mut tx = store.begin_report().await?;
     add(&mut tx, figures).await?;
     if !deliveries.is_empty() {
+        batch! {
+            struct Latest<'a> { source: &'a str, at: Timestamp }
+        }
+        let latest = deliveries.iter().map(|&(source, at)| Latest { source, at });
         let sql = "
-            update sources set last_delivery_at = greatest(last_delivery_at, at) from unnest($1, $2) as latest (source, at)
+            update sources set last_delivery_at = greatest(last_delivery_at, at) from $latest
             where name = source and name in (select name from sources for update skip locked)";
-        tx.run(sql, Params::new().each(deliveries, |latest| latest.0).each(deliveries, |latest| latest.1))
-            .await?;
+        tx.run(sql, Params::new().batch("latest", latest)).await?;
     }
     let sql = "
         with folded as (

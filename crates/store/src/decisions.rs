@@ -1,11 +1,13 @@
 //! Records what was decided about events.
 
+use hookrail_core::event::Subject;
 use hookrail_core::order::Outcome;
 use hookrail_core::position::Position;
+use hookrail_core::words::{Reason, Status};
 use uuid::Uuid;
 
 use crate::outbox::Ticket;
-use crate::sql::Params;
+use crate::sql::{Params, batch};
 use crate::{Result, Tx, entities};
 
 #[derive(Debug, Clone)]
@@ -19,26 +21,46 @@ pub struct Decision {
     pub handler_version: String,
 }
 
+batch! {
+    struct DecisionRow<'a> {
+        event_id: Uuid,
+        status: Status,
+        reason: Option<Reason>,
+        detail: Option<&'a str>,
+        handler_version: &'a str,
+        turn: u64,
+        sort_key: Option<Position>,
+        ahead: bool,
+    }
+}
+
+batch! {
+    struct OutboxKey<'a> { subject: Subject, queue_key: &'a [u8], event_id: Uuid }
+}
+
 /// Sets the events' statuses, appends their decisions, and takes the `done` out of the outbox.
 /// An event may have only one decision in a call.
 pub async fn record(tx: &mut Tx, decisions: &[Decision], done: &[Ticket], job: Option<Uuid>) -> Result<()> {
     if decisions.is_empty() && done.is_empty() {
         return Ok(());
     }
-    let params = Params::new()
-        .each(decisions, |decision| decision.event_id)
-        .each(decisions, |decision| decision.outcome.status)
-        .each(decisions, |decision| decision.outcome.reason)
-        .each(decisions, |decision| decision.outcome.detail.as_ref())
-        .each(decisions, |decision| &decision.handler_version)
-        .each(decisions, |decision| decision.turn)
-        .each(decisions, |decision| decision.position)
-        .each(decisions, |decision| decision.ahead)
-        .each(done, |ticket| ticket.subject)
-        .each(done, |ticket| &ticket.queue_key[..])
-        .each(done, |ticket| ticket.event_id)
-        .one(job);
-    tx.routine("record_decisions", "*", params).await.map(drop)
+    let decisions = decisions.iter().map(|decision| DecisionRow {
+        event_id: decision.event_id,
+        status: decision.outcome.status,
+        reason: decision.outcome.reason,
+        detail: decision.outcome.detail.as_deref(),
+        handler_version: &decision.handler_version,
+        turn: decision.turn,
+        sort_key: decision.position,
+        ahead: decision.ahead,
+    });
+    let done = done.iter().map(|&Ticket { subject, ref queue_key, event_id, .. }| OutboxKey {
+        subject,
+        queue_key,
+        event_id,
+    });
+    let params = Params::new().one(job).batch("new", decisions).batch("done", done);
+    tx.routine("insert_decisions", "*", params).await.map(drop)
 }
 
 /// Fails an event without the ordering rules, for when its entity itself cannot be read or written.

@@ -1,25 +1,24 @@
-//! Leases effects, and records what became of them.
-//!
-//! A lane is one destination's queue for one subject, and only its first effect is ever leased.
-//! That keeps an entity's effects in order, and a stuck entity out of the others' way.
+//! Records what became of effects, and leases the next ones.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use hookrail_core::effect::Body;
 use hookrail_core::event::Subject;
+use hookrail_core::lane::Attempt;
+pub use hookrail_core::lane::Pick;
+use hookrail_core::settings::OnDead;
 use hookrail_core::words::EffectStatus;
 use uuid::Uuid;
 
 use crate::effects::body_of;
-use crate::sql::{Params, Row, column};
+pub use crate::lanes::SMALL_BODY;
+use crate::lanes::{AttemptRow, LockedLane, LockedLanes};
 use crate::{Result, Tx};
-
-/// Larger bodies are not loaded with their lease, but when there is memory for them.
-pub const SMALL_BODY: usize = 32 << 10;
 
 pub struct Leased {
     pub subject: Subject,
-    /// `None` if an operator has emptied the lane. Record that, and it is removed.
+    /// Always set.
     pub effect_id: Option<Uuid>,
     pub size: usize,
     /// Loaded if the size is at most [`SMALL_BODY`], and it can be read.
@@ -28,42 +27,6 @@ pub struct Leased {
     pub failures: u32,
     /// Since the first of those, not counting pauses.
     pub failing_for: Duration,
-}
-
-/// Which due lanes to lease.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pick {
-    Oldest,
-    /// To probe a destination that seems down: those least likely to be at fault themselves.
-    Promising,
-}
-
-pub async fn lease(
-    tx: &mut Tx,
-    destination: &str,
-    seat: Uuid,
-    limit: usize,
-    pick: Pick,
-) -> Result<Vec<Leased>> {
-    if limit == 0 {
-        return Ok(Vec::new());
-    }
-    let leased = |row: &Row| {
-        let (effect_id, size) =
-            (row.get::<Option<Uuid>>("id")?, row.get::<Option<usize>>("size")?.unwrap_or(0));
-        Ok(Leased {
-            subject: row.get("lane")?,
-            effect_id,
-            size,
-            body: (effect_id.is_some() && size <= SMALL_BODY).then(|| body_of(row).ok()).flatten().flatten(),
-            failures: row.get::<usize>("failures_in_a_row")? as u32,
-            failing_for: row.get("failing_for")?,
-        })
-    };
-    let params =
-        Params::new().one(destination).one(seat).one(limit).one(pick == Pick::Promising).one(SMALL_BODY);
-    let columns = "lane, failures_in_a_row, failing_for, (parts).*, payload, data";
-    tx.routine("lease_effects", columns, params).await?.iter().map(leased).collect()
 }
 
 /// The end of one lease.
@@ -81,30 +44,110 @@ pub struct Finished {
     pub excerpt: Option<Vec<u8>>,
 }
 
-/// Records attempts and frees their lanes. Returns those whose lane another transaction has just now,
-/// to be recorded later. One whose lease is lost is dropped: its effect goes out again.
+/// Outcomes for new leases. Both are done at once, so that a lane that goes on is written once.
+#[derive(Debug, Clone, Copy)]
+pub struct Exchange<'a> {
+    pub destination: &'a str,
+    /// The id of the worker's lease at the destination.
+    pub holder: Uuid,
+    pub finished: &'a [Finished],
+    pub on_dead: OnDead,
+    /// How many effects to lease.
+    pub wanted: usize,
+    pub pick: Pick,
+}
+
+pub struct Exchanged {
+    /// Another transaction has their lanes just now, so they are to be recorded later.
+    pub unrecorded: Vec<Finished>,
+    pub leased: Vec<Leased>,
+    /// More may be due than it took.
+    pub is_full: bool,
+}
+
+impl<'a> Exchange<'a> {
+    pub async fn run(self, tx: &mut Tx) -> Result<Exchanged> {
+        let subjects: Vec<_> = self.finished.iter().map(|end| end.subject).collect();
+        let mut locked = LockedLanes::lock(tx, self.destination, &subjects, self.wanted, self.pick).await?;
+        let attempts = self.finish(&mut locked);
+        let (mut leased, is_full) = self.lease(&mut locked);
+        let to_send = leased.iter().filter_map(|leased| leased.effect_id).collect();
+        let mut parts = HashMap::<Option<Uuid>, _>::new();
+        for row in locked.store(tx, attempts, to_send).await? {
+            parts.insert(row.get("id")?, row);
+        }
+        for leased in &mut leased {
+            let Some(row) = parts.get(&leased.effect_id) else { continue };
+            leased.size = row.get("size")?;
+            leased.body = (leased.size <= SMALL_BODY).then(|| body_of(row).ok()?).flatten();
+        }
+        let unrecorded = self.finished.iter().filter(|end| locked.busy.contains(&end.subject));
+        Ok(Exchanged { unrecorded: unrecorded.cloned().collect(), leased, is_full })
+    }
+
+    fn finish(self, locked: &mut LockedLanes) -> Vec<AttemptRow<'a>> {
+        let ends: HashMap<_, _> = self.finished.iter().map(|end| (end.subject, end)).collect();
+        let attempt = |LockedLane { subject, lane, .. }: &mut LockedLane| {
+            let end = ends.get(subject)?;
+            let attempt = Attempt {
+                holder: self.holder,
+                effect: end.effect_id,
+                status: end.status,
+                retry_in: end.retry_in,
+            };
+            Some(AttemptRow {
+                effect_status: lane.finish(attempt, self.on_dead, locked.clock)?,
+                effect_id: end.effect_id?,
+                duration_ms: end.duration.as_millis() as usize,
+                http_status: end.http_status,
+                error: end.error.as_deref(),
+                // An effect that was skipped in flight may have been erased, so its answer is not kept.
+                excerpt: end.excerpt.as_deref().filter(|_| !lane.queue.leased_is_skipped),
+            })
+        };
+        locked.lanes.iter_mut().filter_map(attempt).collect()
+    }
+
+    /// Gives the leases without their bodies, and whether it found as many due lanes as were wanted.
+    fn lease(self, locked: &mut LockedLanes) -> (Vec<Leased>, bool) {
+        let clock = locked.clock;
+        let mut due: Vec<_> = locked.lanes.iter_mut().filter(|one| one.lane.is_due(clock)).collect();
+        due.sort_by(|a, b| self.pick.compare(&a.lane, &b.lane));
+        let is_full = due.len() >= self.wanted;
+        let lease = |LockedLane { subject, lane, .. }: &mut LockedLane| {
+            Some(Leased {
+                subject: *subject,
+                effect_id: Some(lane.lease(self.holder, clock)?),
+                size: 0,
+                body: None,
+                failures: lane.failures,
+                failing_for: lane.failing_for(clock),
+            })
+        };
+        (due.into_iter().filter_map(lease).take(self.wanted).collect(), is_full)
+    }
+}
+
+#[deprecated(note = "use `Exchange`")]
+pub async fn lease(
+    tx: &mut Tx,
+    destination: &str,
+    holder: Uuid,
+    wanted: usize,
+    pick: Pick,
+) -> Result<Vec<Leased>> {
+    let (finished, on_dead) = Default::default();
+    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick }.run(tx).await?.leased)
+}
+
+#[deprecated(note = "use `Exchange`")]
 pub async fn record(
     tx: &mut Tx,
     destination: &str,
-    seat: Uuid,
+    holder: Uuid,
     finished: &[Finished],
     dead_blocks: bool,
 ) -> Result<Vec<Finished>> {
-    if finished.is_empty() {
-        return Ok(Vec::new());
-    }
-    let params = Params::new()
-        .one(destination)
-        .one(seat)
-        .one(dead_blocks)
-        .each(finished, |end| end.subject)
-        .each(finished, |end| end.effect_id)
-        .each(finished, |end| end.status)
-        .each(finished, |end| end.retry_in)
-        .each(finished, |end| end.duration.as_millis() as usize)
-        .each(finished, |end| end.http_status.map(i32::from))
-        .each(finished, |end| end.error.as_ref())
-        .each(finished, |end| end.excerpt.as_deref());
-    let busy: Vec<Subject> = column(&tx.routine("record_attempts", "*", params).await?, "busy")?;
-    Ok(finished.iter().filter(|end| busy.contains(&end.subject)).cloned().collect())
+    let (on_dead, pick) = (if dead_blocks { OnDead::Block } else { OnDead::Continue }, Pick::Oldest);
+    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick }.run(tx).await?.unrecorded)
 }

@@ -11,7 +11,7 @@ use hookrail_core::words::{EffectType, Reason, Status};
 use uuid::Uuid;
 
 use crate::events::parse_payload;
-use crate::sql::{Params, Row, column};
+use crate::sql::{Params, Row, batch, column};
 use crate::{Error, Result, Tx};
 
 #[derive(Debug, Clone)]
@@ -58,18 +58,60 @@ impl Data {
     }
 }
 
-impl NewEffect {
-    fn span(&self) -> Option<&Range<usize>> {
-        match self.entity.as_ref()?.data.as_ref()? {
-            Data::InPayload(span) => Some(span),
-            Data::Own(_) => None,
-        }
+batch! {
+    struct EffectRow<'a> {
+        id: Uuid,
+        subject: Subject,
+        destination: &'a str,
+        source: &'a str,
+        effect_type: EffectType,
+        event_id: Option<Uuid>,
+        event_type: Option<&'a str>,
+        event_status: Option<Status>,
+        event_reason: Option<Reason>,
+        sort_key: Option<Position>,
+        size: usize,
+        revision: Option<u64>,
+        state: Option<&'a str>,
+        previous_state: Option<&'a str>,
+        position: Option<&'a str>,
+        deleted: Option<bool>,
+        data_from: Option<usize>,
+        data_to: Option<usize>,
+        own_data: bool,
+        data: Option<&'a [u8]>,
     }
+}
 
-    fn own_data(&self) -> Option<&[u8]> {
-        match self.entity.as_ref()?.data.as_ref()? {
-            Data::InPayload(_) => None,
-            Data::Own(data) => Some(data.text().as_bytes()),
+impl NewEffect {
+    fn row(&self) -> EffectRow<'_> {
+        let (cause, entity) = (self.cause.as_ref(), self.entity.as_ref());
+        let (span, data) = match entity.and_then(|entity| entity.data.as_ref()) {
+            Some(Data::InPayload(span)) => (Some(span), None),
+            Some(Data::Own(data)) => (None, Some(data.text().as_bytes())),
+            None => (None, None),
+        };
+        EffectRow {
+            id: self.id,
+            subject: self.subject,
+            destination: &self.destination,
+            source: &self.source,
+            effect_type: self.effect_type,
+            event_id: cause.map(|cause| cause.id),
+            event_type: cause.map(|cause| &*cause.event_type),
+            event_status: self.outcome.map(|(status, _)| status),
+            event_reason: self.outcome.and_then(|(_, reason)| reason),
+            sort_key: self.sort_key,
+            size: self.size,
+            revision: entity.map(|entity| entity.revision),
+            state: entity.and_then(|entity| entity.state.as_deref()),
+            previous_state: entity.and_then(|entity| entity.previous_state.as_deref()),
+            position: entity.and_then(|entity| entity.position.as_deref()),
+            deleted: entity.map(|entity| entity.deleted),
+            data_from: span.map(|span| span.start),
+            data_to: span.map(|span| span.end),
+            own_data: data.is_some(),
+            data,
         }
     }
 }
@@ -79,28 +121,8 @@ pub async fn insert(tx: &mut Tx, effects: &[NewEffect]) -> Result<()> {
     if effects.is_empty() {
         return Ok(());
     }
-    let params = Params::new()
-        .each(effects, |effect| effect.id)
-        .each(effects, |effect| effect.subject)
-        .each(effects, |effect| &effect.destination)
-        .each(effects, |effect| &effect.source)
-        .each(effects, |effect| effect.effect_type)
-        .each(effects, |effect| effect.cause.as_ref().map(|cause| cause.id))
-        .each(effects, |effect| effect.cause.as_ref().map(|cause| &cause.event_type))
-        .each(effects, |effect| effect.outcome.map(|(status, _)| status))
-        .each(effects, |effect| effect.outcome.and_then(|(_, reason)| reason))
-        .each(effects, |effect| effect.sort_key)
-        .each(effects, |effect| effect.size)
-        .each(effects, |effect| effect.entity.as_ref().map(|entity| entity.revision))
-        .each(effects, |effect| effect.entity.as_ref().and_then(|entity| entity.state.as_ref()))
-        .each(effects, |effect| effect.entity.as_ref().and_then(|entity| entity.previous_state.as_ref()))
-        .each(effects, |effect| effect.entity.as_ref().and_then(|entity| entity.position.as_ref()))
-        .each(effects, |effect| effect.entity.as_ref().map(|entity| entity.deleted))
-        .each(effects, |effect| effect.span().map(|span| span.start))
-        .each(effects, |effect| effect.span().map(|span| span.end))
-        .each(effects, |effect| effect.own_data().is_some())
-        .each(effects, NewEffect::own_data);
-    let compensations: Vec<Uuid> = column(&tx.routine("store_effects", "*", params).await?, "compensation")?;
+    let params = Params::new().batch("new", effects.iter().map(NewEffect::row));
+    let compensations: Vec<Uuid> = column(&tx.routine("insert_effects", "*", params).await?, "compensation")?;
     if compensations.is_empty() {
         return Ok(());
     }

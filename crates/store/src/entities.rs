@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use hookrail_core::event::Subject;
-use hookrail_core::order::{Entity, Open};
+use hookrail_core::order::{Entity, Open, View};
 use hookrail_core::words::Flag;
+use itertools::Itertools;
 
-use crate::sql::{Bytea, Params, Row, column};
+use crate::sql::{Bytea, Params, Row, batch, column};
 use crate::{Result, Tx, strict};
 
 #[derive(Debug, Clone)]
@@ -31,6 +32,23 @@ impl StoredEntity {
             entity: Entity::default(),
             history_purged: false,
         }
+    }
+
+    fn row(&self) -> Result<EntityRow<'_>> {
+        let Self { subject, source, kind, id, entity, .. } = self;
+        let View { state, deleted, .. } = entity.view();
+        Ok(EntityRow {
+            subject: *subject,
+            source,
+            kind,
+            id,
+            revision: entity.revision(),
+            position: entity.position_label(),
+            state,
+            deleted,
+            flags: entity.flags().iter().join(","),
+            memory: Bytea(serde_json::to_vec(entity)?),
+        })
     }
 
     /// From [`COLUMNS`] and `memory`.
@@ -71,12 +89,12 @@ fn lock_key(subject: &Subject) -> i64 {
 /// An advisory lock works before the entity has a row. Never waiting means no deadlock, and that a
 /// frozen worker holds up only the entities that it has.
 pub async fn try_lock(tx: &mut Tx, subjects: &[Subject]) -> Result<Vec<Subject>> {
-    let sql =
-        "select subject from unnest($1, $2) as wanted (subject, key) where pg_try_advisory_xact_lock(key)";
-    column(
-        &tx.rows(sql, Params::new().all(subjects.iter().copied()).each(subjects, lock_key)).await?,
-        "subject",
-    )
+    batch! {
+        struct Lock { subject: Subject, key: i64 }
+    }
+    let wanted = subjects.iter().map(|subject| Lock { subject: *subject, key: lock_key(subject) });
+    let sql = "select subject from $wanted where pg_try_advisory_xact_lock(key)";
+    column(&tx.rows(sql, Params::new().batch("wanted", wanted)).await?, "subject")
 }
 
 /// Waits for the lock on one subject.
@@ -123,37 +141,35 @@ pub async fn flag_failed(tx: &mut Tx, subject: Subject) -> Result<()> {
     tx.routine("flag_failed", "*", Params::new().all([subject])).await.map(drop)
 }
 
+batch! {
+    struct EntityRow<'a> {
+        subject: Subject,
+        source: &'a str,
+        kind: &'a str,
+        id: &'a str,
+        revision: u64,
+        position: Option<String>,
+        state: Option<String>,
+        deleted: bool,
+        /// Joined by commas, because the rows of an array of arrays are all of one length.
+        flags: String,
+        memory: Bytea,
+    }
+}
+
 pub async fn save(tx: &mut Tx, entities: &[&StoredEntity]) -> Result<()> {
     if entities.is_empty() {
         return Ok(());
     }
-    let views = Vec::from_iter(entities.iter().map(|stored| stored.entity.view()));
-    let memories = entities
-        .iter()
-        .map(|stored| serde_json::to_vec(&stored.entity).map(Bytea))
-        .collect::<Result<Vec<_>, _>>()?;
-    let flags = |stored: &&StoredEntity| {
-        Vec::from_iter(stored.entity.flags().into_iter().map(|flag| flag.as_str())).join(",")
-    };
-    let params = Params::new()
-        .each(entities, |stored| stored.subject)
-        .each(entities, |stored| &stored.source)
-        .each(entities, |stored| &stored.kind)
-        .each(entities, |stored| &stored.id)
-        .each(entities, |stored| stored.entity.revision())
-        .each(entities, |stored| stored.entity.position_label())
-        .each(&views, |view| view.state.as_ref())
-        .each(&views, |view| view.deleted)
-        .each(entities, flags)
-        .all(memories);
+    let rows: Vec<_> = entities.iter().map(|stored| stored.row()).collect::<Result<_>>()?;
     let sql = "
         insert into entities (subject, source, kind, id, revision, position, state, deleted, flags, memory)
         select subject, source, kind, id, revision, position, state, deleted, string_to_array(flags, ','), memory
-        from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) as new (subject, source, kind, id, revision, position, state, deleted, flags, memory)
+        from $new
         on conflict (subject) do update set
             revision = excluded.revision, position = excluded.position, state = excluded.state, deleted = excluded.deleted,
             flags = excluded.flags, memory = excluded.memory, updated_at = now()";
-    tx.run(sql, params).await.map(drop)
+    tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }
 
 /// The events that keep a subject in doubt, for [`Entity::recount`].

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::sql::{Params, column};
-use crate::{Result, Tx, entities, fetches, mend};
+use crate::{Result, Tx, entities, fetches, retry_or_skip};
 
 /// What an erasure removed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -32,7 +32,7 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
             of_subject(),
         )
         .await?;
-    let effects_skipped = mend::skip(tx, &column::<Uuid>(&unfinished, "id")?).await?.len() as i64;
+    let effects_skipped = retry_or_skip::skip(tx, &column::<Uuid>(&unfinished, "id")?).await?.len() as i64;
     fetches::cancel(tx, &[subject]).await?;
 
     let sql = "

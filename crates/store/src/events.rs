@@ -7,16 +7,12 @@ use hookrail_core::event::{Defect, Event, Reading, Subject};
 use hookrail_core::json::Json;
 use hookrail_core::position::Position;
 use hookrail_core::rules::Handler;
-use hookrail_core::words::{Reason, Status};
+use hookrail_core::words::{Meaning, Reason, Status};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sql::{Params, Row};
+use crate::sql::{Bytea, Row, batch};
 use crate::{Error, Result, strict};
-
-/// In the order of [`ReadingRow::params`], after the id.
-pub(crate) const READING_COLUMNS: &str = "subject, sort_key, meaning, handler_version, type, kind, entity_id, position, state, \
-     data_from, data_to, previous_from, previous_to, extra, defect, defect_detail";
 
 /// The payload of `events as e`.
 pub(crate) const PAYLOAD: &str =
@@ -35,17 +31,28 @@ struct Extra {
     values: BTreeMap<String, String>,
 }
 
-/// A reading, ready to be written.
-pub struct ReadingRow {
-    id: Uuid,
-    pub subject: Subject,
-    handler_version: String,
-    sort_key: Option<Position>,
-    label: Option<String>,
-    data: Option<Range<usize>>,
-    previous: Option<Range<usize>>,
-    extra: Option<Vec<u8>>,
-    reading: Reading,
+batch! {
+    /// A reading, ready to be written.
+    #[derive(Clone)]
+    pub struct ReadingRow {
+        id: Uuid,
+        pub subject: Subject,
+        sort_key: Option<Position>,
+        meaning: Meaning,
+        handler_version: String,
+        event_type: String,
+        kind: Option<String>,
+        entity_id: Option<String>,
+        position: Option<String>,
+        state: Option<String>,
+        data_from: Option<usize>,
+        data_to: Option<usize>,
+        previous_from: Option<usize>,
+        previous_to: Option<usize>,
+        extra: Option<Bytea>,
+        defect: Option<Reason>,
+        defect_detail: Option<String>,
+    }
 }
 
 impl ReadingRow {
@@ -71,33 +78,20 @@ impl ReadingRow {
             subject: reading.subject(source, id),
             handler_version: handler.version.clone(),
             sort_key: kind.map_or(reading.position, |kind| kind.position_of(&reading)),
-            label: kind.zip(reading.position).and_then(|(kind, position)| kind.scale().label(position)),
-            data: data_span,
-            previous: previous_span,
-            extra: (extra != Extra::default()).then(|| serde_json::to_vec(&extra)).transpose()?,
-            reading,
+            position: kind.zip(reading.position).and_then(|(kind, position)| kind.scale().label(position)),
+            data_from: data_span.as_ref().map(|span| span.start),
+            data_to: data_span.map(|span| span.end),
+            previous_from: previous_span.as_ref().map(|span| span.start),
+            previous_to: previous_span.map(|span| span.end),
+            extra: (extra != Extra::default()).then(|| serde_json::to_vec(&extra).map(Bytea)).transpose()?,
+            meaning: reading.meaning,
+            event_type: reading.event_type,
+            kind: reading.kind,
+            entity_id: reading.entity_id,
+            state: reading.state,
+            defect: reading.defect.as_ref().map(|defect| defect.reason),
+            defect_detail: reading.defect.map(|defect| defect.detail),
         })
-    }
-
-    pub(crate) fn params(rows: &[Self]) -> Params<'_> {
-        Params::new()
-            .each(rows, |row| row.id)
-            .each(rows, |row| row.subject)
-            .each(rows, |row| row.sort_key)
-            .each(rows, |row| row.reading.meaning)
-            .each(rows, |row| &row.handler_version)
-            .each(rows, |row| &row.reading.event_type)
-            .each(rows, |row| row.reading.kind.as_ref())
-            .each(rows, |row| row.reading.entity_id.as_ref())
-            .each(rows, |row| row.label.as_ref())
-            .each(rows, |row| row.reading.state.as_ref())
-            .each(rows, |row| row.data.as_ref().map(|span| span.start))
-            .each(rows, |row| row.data.as_ref().map(|span| span.end))
-            .each(rows, |row| row.previous.as_ref().map(|span| span.start))
-            .each(rows, |row| row.previous.as_ref().map(|span| span.end))
-            .each(rows, |row| row.extra.as_deref())
-            .each(rows, |row| row.reading.defect.as_ref().map(|defect| defect.reason))
-            .each(rows, |row| row.reading.defect.as_ref().map(|defect| &defect.detail))
     }
 }
 

@@ -48,7 +48,7 @@ pub async fn insert(tx: &mut Tx, evidence: &Evidence) -> Result<()> {
         .one(evidence.evidence_type)
         .one(evidence.event_id)
         .one(evidence.job_id)
-        .one(answer.map(|answer| i32::from(answer.http_status)))
+        .one(answer.map(|answer| answer.http_status))
         .one(answer.map(|answer| answer.verdict))
         .one(answer.map(|answer| answer.asked_at_turn))
         .one(answer.map(|answer| answer.events_pending))
@@ -68,7 +68,7 @@ pub async fn after(tx: &mut Tx, subject: Subject, turn: u64, limit: usize) -> Re
     let evidence = |row: &Row| {
         let answer = row.get::<Option<Verdict>>("verdict")?.map(|verdict| {
             Ok::<_, crate::Error>(StoredAnswer {
-                http_status: row.get::<i32>("http_status")? as u16,
+                http_status: row.get("http_status")?,
                 verdict,
                 asked_at_turn: row.get("asked_at_turn")?,
                 events_pending: row.get("events_pending")?,

@@ -6,7 +6,7 @@ use hookrail_core::event::Subject;
 use uuid::Uuid;
 
 use crate::entities::{COLUMNS, StoredEntity};
-use crate::sql::{Params, Row, column};
+use crate::sql::{Params, Row, batch, column};
 use crate::{Error, Result, Store, Tx};
 
 /// Asks for fetches, each after its delay. One that is already waiting is only brought forward, and
@@ -15,21 +15,24 @@ pub async fn request(tx: &mut Tx, wanted: &[(&StoredEntity, Duration)]) -> Resul
     if wanted.is_empty() {
         return Ok(());
     }
-    let params = Params::new()
-        .each(wanted, |(stored, _)| stored.subject)
-        .each(wanted, |(stored, _)| &stored.source)
-        .each(wanted, |(stored, _)| &stored.kind)
-        .each(wanted, |(_, after)| *after)
-        .each(wanted, |(stored, _)| !stored.entity.is_hearsay());
+    batch! {
+        struct Fetch<'a> { subject: Subject, source: &'a str, kind: &'a str, after: Duration, known: bool }
+    }
+    let wanted = wanted.iter().map(|&(stored, after)| Fetch {
+        subject: stored.subject,
+        source: &stored.source,
+        kind: &stored.kind,
+        after,
+        known: !stored.entity.is_hearsay(),
+    });
     let sql = "
         insert into fetches (subject, source, kind, due_at, known)
-        select subject, source, kind, now() + make_interval(secs => after), known
-        from unnest($1, $2, $3, $4, $5) as new (subject, source, kind, after, known)
+        select subject, source, kind, now() + make_interval(secs => after), known from $wanted
         on conflict (subject) do update
         set known = fetches.known or excluded.known,
             due_at = case fetches.failures when 0 then least(fetches.due_at, excluded.due_at) else fetches.due_at end
         where excluded.known > fetches.known or (fetches.failures = 0 and excluded.due_at < fetches.due_at)";
-    tx.run(sql, params).await.map(drop)
+    tx.run(sql, Params::new().batch("wanted", wanted)).await.map(drop)
 }
 
 pub async fn cancel(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
@@ -74,7 +77,7 @@ pub async fn due_apis(store: &Store) -> Result<Vec<(String, String)>> {
     rows.iter().map(|row| Ok((row.get("source")?, row.get("kind")?))).collect()
 }
 
-/// How far ahead turns are handed out.
+/// How far ahead slots are handed out.
 const HORIZON: Duration = Duration::from_millis(200);
 
 /// The rate limit of one API, which all workers and all of a source's kinds there share.
@@ -85,16 +88,21 @@ pub struct Gate<'a> {
     pub origin: &'a str,
 }
 
-/// Which due fetches get the next turns. Hearsay is an entity that nothing but a signal has named.
+/// Which due fetches get the next slots. Hearsay is an entity that nothing but a signal has named.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Precedence {
     pub hearsay_first: bool,
     pub newest_hearsay_first: bool,
 }
 
+batch! {
+    /// A call that the rate limit has room for, and how long its lease lasts.
+    struct Slot { subject: Subject, start_in: Duration, lasts: Duration }
+}
+
 const DUE: &str = "due_at <= now() and (leased_until is null or leased_until <= now())";
 
-/// Leases due fetches of these kinds, as many as the gate has turns for. One whose entity cannot be
+/// Leases due fetches of these kinds, as many as the gate has slots for. One whose entity cannot be
 /// read comes with the error, and with an empty entity.
 pub async fn lease_at(
     store: &Store,
@@ -110,38 +118,34 @@ pub async fn lease_at(
         on conflict (source, kind) do update set next_at = greatest(fetch_gates.next_at, now())
         returning date_part('epoch', next_at - now()) as wait";
     let mut wait = column::<Duration>(&tx.rows(sql, named()).await?, "wait")?.pop().unwrap_or_default();
-    let mut turns = Vec::new();
+    let mut slots = Vec::new();
     for (subject, api) in
         next_due(&mut tx, kinds, precedence, if wait <= HORIZON { limit } else { 0 }).await?
     {
         if wait <= HORIZON {
-            turns.push((subject, wait, api.lease + HORIZON));
+            slots.push(Slot { subject, start_in: wait, lasts: api.lease + HORIZON });
             wait += api.spacing;
         }
     }
-    if turns.is_empty() {
+    if slots.is_empty() {
         return tx.commit().await.map(|()| Vec::new());
     }
 
     let lease = Uuid::now_v7();
     let sql = format!(
         "with leased as (
-             update fetches as f set lease = $3, leased_until = now() + make_interval(secs => turn.lasts)
-             from unnest($5, $6, $7) as turn (subject, start_in, lasts)
-             where f.subject = turn.subject
-               and f.subject = any(array(select subject from fetches where subject = any($5) and {DUE} for update skip locked))
+             update fetches as f set lease = $3, leased_until = now() + make_interval(secs => slot.lasts)
+             from $slot where f.subject = slot.subject and f.subject = any(array(
+                 select subject from fetches
+                 where subject = any(array(select subject from $slot)) and {DUE}
+                 for update skip locked))
              returning f.subject, start_in, failures, date_part('epoch', now() - coalesce(failing_since, now())) as failing_for
          ), gate as (
              update fetch_gates set next_at = now() + make_interval(secs => $4) where source = $1 and kind = $2
          )
          select {COLUMNS}, memory, start_in, failures, failing_for from leased join entities using (subject)"
     );
-    let params = named()
-        .one(lease)
-        .one(wait)
-        .each(&turns, |turn| turn.0)
-        .each(&turns, |turn| turn.1)
-        .each(&turns, |turn| turn.2);
+    let params = named().one(lease).one(wait).batch("slot", slots);
     let rows = tx.rows(&sql, params).await?;
     tx.commit().await?;
     let leased = |row: &Row| {
@@ -149,7 +153,7 @@ pub async fn lease_at(
             Ok(stored) => (stored, None),
             Err(error) => (StoredEntity::named_by(row)?, Some(error)),
         };
-        let (failures, failing_for) = (row.get::<usize>("failures")? as u32, row.get("failing_for")?);
+        let (failures, failing_for) = (row.get("failures")?, row.get("failing_for")?);
         Ok((Leased { stored, lease, failures, failing_for, start_in: row.get("start_in")? }, error))
     };
     rows.iter().map(leased).collect()
@@ -169,16 +173,17 @@ async fn next_due<'a>(
         "select subject, known, due_at from fetches where source = api.source and kind = api.kind and {DUE}"
     );
     let sql = format!(
-        "select subject, (place - 1)::int as index from unnest($1, $2) with ordinality as api (source, kind, place)
-         cross join lateral (({due} and known order by due_at limit $4)
-                             union all ({due} and not known order by due_at {of_hearsay} limit $4)) as due
-         order by known = $3, case when known then due_at end, due_at {of_hearsay} limit $4"
+        "select subject, (place - 1)::int as index from $api
+         cross join lateral (({due} and known order by due_at limit $2)
+                             union all
+                             ({due} and not known order by due_at {of_hearsay} limit $2)) as due
+         order by known = $1, case when known then due_at end, due_at {of_hearsay} limit $2"
     );
-    let params = Params::new()
-        .each(kinds, |api| api.source)
-        .each(kinds, |api| api.kind)
-        .one(precedence.hearsay_first)
-        .one(limit);
+    batch! {
+        struct Named<'a> { source: &'a str, kind: &'a str }
+    }
+    let apis = kinds.iter().map(|&Api { source, kind, .. }| Named { source, kind });
+    let params = Params::new().one(precedence.hearsay_first).one(limit).batch("api", apis);
     let rows = tx.rows(&sql, params).await?;
     rows.iter().map(|row| Ok((row.get("subject")?, kinds[row.get::<usize>("index")?]))).collect()
 }

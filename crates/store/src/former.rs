@@ -11,21 +11,34 @@ use hookrail_core::position::Position;
 use hookrail_core::rules::Rules;
 use uuid::Uuid;
 
-use crate::sql::{Params, Row};
+use crate::sql::{Params, Row, batch, record, records};
 use crate::{Result, Tx, handlers, reread};
 
 /// How many of an entity's newest events are read to find its objects, and how large they may be.
 const SURVEYED: usize = 64;
 const SURVEYED_BYTES: usize = 256 << 10;
 
-/// What is known of one object and the entity under its former id.
-struct Lineage {
-    subject: Subject,
-    former: Subject,
-    is_heir: bool,
-    through: Option<Position>,
-    /// The former entity exists, and nobody has looked at whose it is.
-    needs_survey: bool,
+batch! {
+    /// An object's subject under its corrected id, and under its former one.
+    #[derive(Clone, Copy)]
+    struct Pair { subject: Subject, former: Subject }
+}
+
+batch! {
+    /// An object that a former entity has events of, with the position of the newest.
+    struct Object { subject: Subject, through: Option<Position> }
+}
+
+record! {
+    /// What is known of one object and the entity under its former id.
+    struct Lineage {
+        subject: Subject,
+        former: Subject,
+        is_heir: bool,
+        through: Option<Position>,
+        /// The former entity exists, and nobody has looked at whose it is.
+        needs_survey: bool,
+    }
 }
 
 /// Gives each reading that belongs to the entity under its former id that id.
@@ -37,7 +50,8 @@ pub async fn resolve(
 ) -> Result<()> {
     let subjects = |reading: &Reading, former_id: &str| {
         let (kind, id) = reading.entity()?;
-        Some((Subject::of_entity(source, kind, id), Subject::of_entity(source, kind, former_id)))
+        let subject = Subject::of_entity(source, kind, id);
+        Some(Pair { subject, former: Subject::of_entity(source, kind, former_id) })
     };
     let pairs =
         Vec::from_iter(readings.iter().filter_map(|(reading, former_id)| subjects(reading, former_id)));
@@ -57,7 +71,7 @@ pub async fn resolve(
     let known =
         HashMap::<_, _>::from_iter(known.iter().map(|lineage| ((lineage.subject, lineage.former), lineage)));
     for (reading, former_id) in readings {
-        let lineage = subjects(reading, former_id).and_then(|pair| known.get(&pair));
+        let lineage = subjects(reading, former_id).and_then(|pair| known.get(&(pair.subject, pair.former)));
         let is_straggler =
             |through| reading.meaning.writes() && reading.position.is_some() && reading.position < through;
         if lineage.is_some_and(|lineage| lineage.is_heir || is_straggler(lineage.through)) {
@@ -67,27 +81,14 @@ pub async fn resolve(
     Ok(())
 }
 
-async fn lineages(tx: &mut Tx, pairs: &[(Subject, Subject)]) -> Result<Vec<Lineage>> {
+async fn lineages(tx: &mut Tx, pairs: &[Pair]) -> Result<Vec<Lineage>> {
     let sql = "
         select pair.subject, pair.former, coalesce(f.is_heir, false) as is_heir, f.through,
                f.subject is null and not exists (select from former_entities where former = pair.former and is_heir offset 0) as needs_survey
-        from unnest($1, $2) as pair (subject, former)
+        from $pair
         left join lateral (select * from former_entities where subject = pair.subject and former = pair.former offset 0) as f on true
         where exists (select from entities where subject = pair.former offset 0)";
-    let lineage = |row: &Row| {
-        Ok(Lineage {
-            subject: row.get("subject")?,
-            former: row.get("former")?,
-            is_heir: row.get("is_heir")?,
-            through: row.get("through")?,
-            needs_survey: row.get("needs_survey")?,
-        })
-    };
-    tx.rows(sql, Params::new().each(pairs, |pair| pair.0).each(pairs, |pair| pair.1))
-        .await?
-        .iter()
-        .map(lineage)
-        .collect()
+    records(&tx.rows(sql, Params::new().batch("pair", pairs.iter().copied())).await?)
 }
 
 /// Reads an entity's newest events under the corrected rules, and records whose they are.
@@ -104,15 +105,14 @@ async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claim
         }
     }
     let places = Vec::from_iter(places.iter().map(|(id, path)| (*id, path.as_str())));
-    let (items, mut objects) =
-        (reread::items(tx, rules, &places).await?, Vec::<(Subject, Option<Position>)>::new());
+    let (items, mut objects) = (reread::items(tx, rules, &places).await?, Vec::<Object>::new());
     for reading in places.iter().filter_map(|(id, _)| Some(&items.get(id)?.as_ref()?.reading)) {
         let Some((kind, id)) = reading.entity() else { continue };
         let (subject, position) =
             (Subject::of_entity(source, kind, id), reading.position.filter(|_| reading.meaning.writes()));
-        match objects.iter_mut().find(|(known, _)| *known == subject) {
-            Some((_, through)) => *through = position.max(*through),
-            None => objects.push((subject, position)),
+        match objects.iter_mut().find(|known| known.subject == subject) {
+            Some(known) => known.through = position.max(known.through),
+            None => objects.push(Object { subject, through: position }),
         }
     }
     if objects.is_empty() {
@@ -121,15 +121,13 @@ async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claim
             Some(newest) => is_corrected(tx, source, newest).await?,
             None => false,
         };
-        objects.push((if is_own { former } else { claimant }, None));
+        objects.push(Object { subject: if is_own { former } else { claimant }, through: None });
     }
     let sql = "
         insert into former_entities (subject, former, is_heir, through)
-        select subject, $1, place = 1, through from unnest($2, $3) with ordinality as new (subject, through, place)
+        select subject, $1, place = 1, through from $new
         order by place on conflict do nothing";
-    let params =
-        Params::new().one(former).each(&objects, |object| object.0).each(&objects, |object| object.1);
-    tx.run(sql, params).await.map(drop)
+    tx.run(sql, Params::new().one(former).batch("new", objects)).await.map(drop)
 }
 
 /// Whether the rules that read this event had a `former_id` themselves.

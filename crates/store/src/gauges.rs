@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sql::{Params, Row};
+use crate::sql::{Params, Row, record, records};
 use crate::{Result, Store, Tx, ids};
 
 /// With a plain `=` the planner drops the status from the order. After a backlog its statistics then
@@ -54,14 +54,16 @@ impl Gauges {
     }
 }
 
-#[derive(Debug, Clone)]
-pub struct SourceGauges {
-    pub name: String,
-    /// Of the oldest event that is waiting for its first decision; zero if there is none.
-    pub queue_age: Duration,
-    /// Pending events whose processing has failed at least once.
-    pub retrying: i64,
-    pub last_delivery_at: Option<Timestamp>,
+record! {
+    #[derive(Debug, Clone)]
+    pub struct SourceGauges {
+        pub name: String,
+        /// Of the oldest event that is waiting for its first decision; zero if there is none.
+        pub queue_age: Duration,
+        /// Pending events whose processing has failed at least once.
+        pub retrying: i64,
+        pub last_delivery_at: Option<Timestamp>,
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -112,15 +114,7 @@ pub async fn sources(tx: &mut Tx) -> Result<Vec<SourceGauges>> {
                          where {PENDING} and source = name and turn is null
                          order by status, source, id limit 1), 0) as queue_age
         from sources order by name");
-    let source = |row: &Row| {
-        Ok(SourceGauges {
-            name: row.get("name")?,
-            queue_age: row.get("queue_age")?,
-            retrying: row.get("retrying")?,
-            last_delivery_at: row.get("last_delivery_at")?,
-        })
-    };
-    tx.rows(&sql, Params::new()).await?.iter().map(source).collect()
+    records(&tx.rows(&sql, Params::new()).await?)
 }
 
 /// The one figure that is counted when it is asked for: the table holds only what is still to do.

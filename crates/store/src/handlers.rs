@@ -3,7 +3,7 @@
 use hookrail_core::rules::Handler;
 use hookrail_core::settings::Settings;
 
-use crate::sql::{Params, Row};
+use crate::sql::{Params, Row, batch};
 use crate::{Error, Result, Store, Tx};
 
 /// A kind whose stored positions were read under rules that the present ones do not compare with.
@@ -14,35 +14,43 @@ pub struct Reordered {
     pub earlier_version: String,
 }
 
+batch! {
+    struct Version<'a> { source: &'a str, version: &'a str, rules: &'a str }
+}
+
+/// Each source's rules, as `$present`.
+fn present(settings: &Settings) -> Params<'_> {
+    let versions = settings.sources.iter().map(|(name, source)| Version {
+        source: name,
+        version: &source.handler.version,
+        rules: &source.handler.text,
+    });
+    Params::new().batch("present", versions)
+}
+
 /// Stores the sources, handler versions and destinations of the settings.
 pub async fn register(store: &Store, settings: &Settings) -> Result<()> {
-    let sources = Vec::from_iter(&settings.sources);
-    let params = Params::new()
-        .each(&sources, |(name, _)| *name)
-        .each(&sources, |(_, source)| &source.handler.version)
-        .each(&sources, |(_, source)| &source.handler.text)
-        .all(settings.destinations.keys());
+    let params = present(settings).all(settings.destinations.keys());
     let sql = "
         with versions as (
-            insert into handler_versions (source, version, rules) select * from unnest($1, $2, $3) order by 1
+            insert into handler_versions (source, version, rules) 
+            select source, version, rules from $present order by 1
             on conflict (source, version) do update set retired = false where handler_versions.retired
         ), sources as (
-            insert into sources (name) select unnest($1) order by 1 on conflict do nothing
+            insert into sources (name) select source from $present order by 1 on conflict do nothing
         )
-        insert into destinations (name) select unnest($4) order by 1 on conflict do nothing";
+        insert into destinations (name) select unnest($1) order by 1 on conflict do nothing";
     store.rows(sql, params).await.map(drop)
 }
 
 /// Records that a gateway is about to read deliveries with the rules of these settings.
 pub async fn mark_served(store: &Store, settings: &Settings) -> Result<()> {
-    let sources = Vec::from_iter(&settings.sources);
-    let params =
-        Params::new().each(&sources, |(name, _)| *name).each(&sources, |(_, source)| &source.handler.version);
     let sql = "
         update handler_versions set is_served = true where (source, version) in (
             select source, version from handler_versions
-            where not is_served and (source, version) in (select * from unnest($1, $2)) order by source for update)";
-    store.rows(sql, params).await.map(drop)
+            where not is_served and (source, version) in (select source, version from $present)
+            order by source for update)";
+    store.rows(sql, present(settings)).await.map(drop)
 }
 
 pub async fn is_served(tx: &mut Tx, source: &str, version: &str) -> Result<bool> {

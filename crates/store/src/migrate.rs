@@ -1,43 +1,97 @@
 //! Brings the schema up to date, and says when it is not.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
+use tokio::time::{sleep, timeout};
 
 use crate::sql::{Bytea, Params};
 use crate::{Error, Remedy, Result, Store, Tx};
 
-/// In order. A released one is never edited: its hash is stored, and checked.
-const MIGRATIONS: &[(&str, &str)] = &[
-    ("0001_schema", include_str!("../migrations/0001_schema.sql")),
-    ("0002_batches", include_str!("../migrations/0002_batches.sql")),
-    ("0003_promises", include_str!("../migrations/0003_promises.sql")),
+/// One file of `migrations/`. A released one is never edited: its hash is stored, and checked.
+#[derive(Debug, Clone, Copy)]
+pub struct Migration {
+    pub name: &'static str,
+    pub sql: &'static str,
+    /// Set if the file is one `create index concurrently`, of the index with this name. That runs
+    /// outside a transaction, and holds up no writer.
+    pub index: Option<&'static str>,
+}
+
+macro_rules! migration {
+    ($name:literal, $index:expr) => {
+        Migration { name: $name, sql: include_str!(concat!("../migrations/", $name, ".sql")), index: $index }
+    };
+}
+
+/// In order.
+const MIGRATIONS: &[Migration] = &[
+    migration!("0001_schema", None),
+    migration!("0002_batches", None),
+    migration!("0003_promises", None),
+    migration!("0004_lanes", None),
+    migration!("0005_blocked_lanes", Some("lanes_blocked")),
 ];
 
 /// While a migration waits for a table, all that come after it wait too, deliveries among them. So it
 /// waits this long, lets go of everything, and starts again.
 const LOCK_WAIT: Duration = Duration::from_millis(500);
-const TRIES: u32 = 120;
+/// How long other transactions may stand in a migration's way before it gives up.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(50);
 
-/// Applies what is missing, in one transaction under a lock, and gives the names of those applied.
+/// Applies what is missing, and gives the names of those applied.
 pub async fn migrate(store: &Store) -> Result<Vec<&'static str>> {
-    for _ in 0..TRIES {
-        match apply_missing(store).await {
-            Err(error) if error.remedy() == Remedy::AwaitLock => tokio::time::sleep(LOCK_WAIT).await,
-            outcome => return outcome,
-        }
-    }
-    Err(Error::Schema(
-        "another transaction holds a table that the migration needs; end it, and run this again".into(),
-    ))
+    apply(store, MIGRATIONS, PATIENCE).await
 }
 
-async fn apply_missing(store: &Store) -> Result<Vec<&'static str>> {
+/// The same with any list. Those between two indexes share a transaction.
+pub async fn apply(store: &Store, all: &[Migration], patience: Duration) -> Result<Vec<&'static str>> {
+    store.make_room_for(2);
+    let mut guard = lock(store).await?;
+    let missing = prepare(store, all).await?;
+    for step in missing.chunk_by(|a, b| a.index.or(b.index).is_none()) {
+        let applied = match step {
+            [migration @ Migration { index: Some(index), .. }] => {
+                build_index(store, &mut guard, migration, index, patience).await
+            }
+            _ => apply_together(store, step, patience).await,
+        };
+        applied.map_err(|error| match error.remedy() {
+            Remedy::AwaitLock => Error::Schema(
+                "another transaction holds a table that the migration needs; end it, and run this again"
+                    .into(),
+            ),
+            _ => error,
+        })?;
+    }
+    guard.commit().await?;
+    Ok(missing.iter().map(|migration| migration.name).collect())
+}
+
+/// A transaction that only keeps other migrators out. It polls, because an index is not built while a
+/// statement that began before it is still waiting.
+async fn lock(store: &Store) -> Result<Tx> {
     let mut tx = store.begin_report().await?;
-    tx.script("select pg_advisory_xact_lock(hashtext('hookrail'), hashtext('migrate'))").await?;
-    tx.script(&format!("set local lock_timeout = {}", LOCK_WAIT.as_millis())).await?;
-    let setup = tx.row("select current_setting('server_version_num')::int as version, current_setting('server_encoding') as encoding", Params::new());
-    if let Some(server) = setup.await? {
+    let sql = "select where pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('migrate'))";
+    loop {
+        let is_locked = tx.row(sql, Params::new()).await?.is_some();
+        // This also ends the snapshot of the statement before.
+        tx.script("set local idle_in_transaction_session_timeout = 0").await?;
+        if is_locked {
+            return Ok(tx);
+        }
+        sleep(POLL).await;
+    }
+}
+
+/// Checks the server, and gives the migrations that it lacks.
+async fn prepare(store: &Store, all: &[Migration]) -> Result<Vec<Migration>> {
+    let mut tx = store.begin_report().await?;
+    let sql = "
+        select current_setting('server_version_num')::int as version,
+               current_setting('server_encoding') as encoding";
+    if let Some(server) = tx.row(sql, Params::new()).await? {
         if server.get::<i32>("version")? < 150_000 {
             return Err(Error::Schema("this PostgreSQL is older than 15; upgrade it".into()));
         }
@@ -47,23 +101,69 @@ async fn apply_missing(store: &Store) -> Result<Vec<&'static str>> {
             ));
         }
     }
-    tx.script(
-        "set local client_min_messages = warning;
-         create table if not exists schema_migrations (
-             name text primary key, sha256 bytea not null, applied_at timestamptz not null default now())",
-    )
-    .await?;
-    let missing = missing(&mut tx).await?;
-    for (name, sql) in &missing {
-        tx.script(sql).await?;
-        tx.run(
-            "insert into schema_migrations (name, sha256) values ($1, $2)",
-            Params::new().one(*name).one(Bytea(hash(sql))),
-        )
-        .await?;
+    let sql = "
+        set local client_min_messages = warning;
+        create table if not exists schema_migrations (
+            name text primary key, sha256 bytea not null,
+            applied_at timestamptz not null default now())";
+    tx.script(sql).await?;
+    let missing = missing(&mut tx, all).await?;
+    tx.commit().await.map(|()| missing)
+}
+
+async fn apply_together(store: &Store, migrations: &[Migration], patience: Duration) -> Result<()> {
+    let (began, wait) = (Instant::now(), LOCK_WAIT.as_millis());
+    let settings = format!("set local lock_timeout = {wait}; set local client_min_messages = warning");
+    loop {
+        let applied = async {
+            let mut tx = store.begin_report().await?;
+            tx.script(&settings).await?;
+            for migration in migrations {
+                tx.script(migration.sql).await?;
+                record(&mut tx, migration).await?;
+            }
+            tx.commit().await
+        };
+        match applied.await {
+            Err(error) if error.remedy() == Remedy::AwaitLock && began.elapsed() < patience => {
+                sleep(LOCK_WAIT).await
+            }
+            outcome => return outcome,
+        }
     }
-    tx.commit().await?;
-    Ok(missing.into_iter().map(|(name, _)| name).collect())
+}
+
+/// A build that was cut short leaves an invalid index, so any of that name goes first.
+async fn build_index(
+    store: &Store,
+    guard: &mut Tx,
+    migration: &Migration,
+    index: &str,
+    patience: Duration,
+) -> Result<()> {
+    for statement in [&format!("drop index concurrently if exists {index}"), migration.sql] {
+        let mut built = std::pin::pin!(store.run_outside_transaction(statement));
+        // `lock_timeout` would have to be set for the session, which PgBouncer would pass to others.
+        let cancel = "
+            select pg_cancel_backend(pid) from pg_locks join pg_stat_activity using (pid)
+            where not granted and waitstart < clock_timestamp() - make_interval(secs => $2)
+              and datname = current_database() and query <> '' and starts_with($1, query)";
+        loop {
+            match timeout(LOCK_WAIT, &mut built).await {
+                Ok(outcome) => break outcome?,
+                Err(_) => guard.run(cancel, Params::new().one(statement).one(patience)).await?,
+            };
+            guard.script("select pg_stat_clear_snapshot()").await?;
+        }
+    }
+    let mut tx = store.begin().await?;
+    record(&mut tx, migration).await?;
+    tx.commit().await
+}
+
+async fn record(tx: &mut Tx, Migration { name, sql, .. }: &Migration) -> Result<()> {
+    let params = Params::new().one(*name).one(Bytea(hash(sql)));
+    tx.run("insert into schema_migrations (name, sha256) values ($1, $2)", params).await.map(drop)
 }
 
 /// Fails unless every migration of this release is applied. Later ones may be: during an upgrade the
@@ -74,18 +174,20 @@ pub async fn require_current(store: &Store) -> Result<()> {
         .row("select from pg_class where oid = to_regclass('schema_migrations')", Params::new())
         .await?
         .is_some();
-    let current = exists && missing(&mut tx).await?.is_empty();
+    let current = exists && missing(&mut tx, MIGRATIONS).await?.is_empty();
     tx.commit().await?;
     current.then_some(()).ok_or_else(|| {
         Error::Schema("the database's schema is not up to date; run `hookrail migrate`".into())
     })
 }
 
-async fn missing(tx: &mut Tx) -> Result<Vec<(&'static str, &'static str)>> {
-    let mut missing = MIGRATIONS.to_vec();
+async fn missing(tx: &mut Tx, all: &[Migration]) -> Result<Vec<Migration>> {
+    let mut missing = all.to_vec();
     for row in tx.rows("select name, sha256 from schema_migrations", Params::new()).await? {
         let name: String = row.get("name")?;
-        let Some((_, sql)) = missing.extract_if(.., |(known, _)| *known == name).next() else { continue };
+        let Some(Migration { sql, .. }) = missing.extract_if(.., |known| known.name == name).next() else {
+            continue;
+        };
         if row.get::<Bytea>("sha256")?.0 != hash(sql) {
             return Err(Error::Schema(format!(
                 "the migration {name} in this database is not this release's; use the build that made it"

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hookrail_core::event::Subject;
 use hookrail_core::order::Reopen;
+pub use hookrail_core::partition::Work;
 use hookrail_core::position::Position;
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -12,14 +13,6 @@ use uuid::Uuid;
 use crate::events::StoredEvent;
 use crate::sql::{Bytea, Params, column};
 use crate::{Result, Store, Tx};
-
-/// The message "this subject has work".
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Work {
-    pub subject: Subject,
-    /// The entity's id, or the event's key if it has no entity.
-    pub routing_key: String,
-}
 
 /// An event's row in the outbox.
 #[derive(Debug, Clone)]
@@ -56,7 +49,7 @@ pub async fn load(tx: &mut Tx, subjects: &[Subject], portion: Portion) -> Result
             subject: row.get("subject")?,
             event_id: row.get("id")?,
             queue_key: row.get::<Bytea>("queue_key")?.0,
-            failures: row.get::<usize>("failures")? as u32,
+            failures: row.get("failures")?,
             failing_for: row.get("failing_for")?,
         };
         Ok(Pending { ticket, event: row.get::<bool>("fits")?.then(|| StoredEvent::from_row(row)) })
@@ -190,5 +183,5 @@ pub async fn release(tx: &mut Tx, released: &[Ahead]) -> Result<()> {
         insert into outbox (event_id, subject, queue_key, overdue_at)
         select id, subject, requeue_key(sort_key, meaning), now()
         from (select * from events where id = any($1) offset 0) as before where status = 'held'";
-    tx.run(sql, Params::new().each(released, |event| event.id)).await.map(drop)
+    tx.run(sql, Params::new().all(released.iter().map(|event| event.id))).await.map(drop)
 }

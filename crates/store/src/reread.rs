@@ -11,9 +11,9 @@ use hookrail_core::words::{Reason, Status};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::events::{PAYLOAD, READING_COLUMNS, ReadingRow, StoredEvent};
-use crate::jobs::Job;
-use crate::sql::{Params, Row, column};
+use crate::events::{PAYLOAD, ReadingRow, StoredEvent};
+use crate::jobs::{Job, RunningJob};
+use crate::sql::{Params, Row, batch, column};
 use crate::{Result, Tx, ids};
 
 /// A delivery as it was received.
@@ -64,7 +64,7 @@ pub async fn items(
 }
 
 /// The next deliveries in a job's scope of which some or all gave no event.
-pub async fn unread_deliveries(tx: &mut Tx, job: &Job, limit: usize) -> Result<Vec<Uuid>> {
+pub async fn deliveries_in_scope(tx: &mut Tx, job: &RunningJob, limit: usize) -> Result<Vec<Uuid>> {
     let (from, before) = job.id_range();
     let sql = "select id from deliveries where problem is not null and source = $1 and id > $2 and id >= $3 and id < $4 order by id limit $5";
     let params =
@@ -82,7 +82,7 @@ fn listed(rows: &[Row]) -> Result<Vec<Listed>> {
 const LISTED: &str = "e.id, (select size from deliveries where id = delivery_of(e.id)) as size";
 
 /// A subject's events that are in the job's scope, in order of position.
-pub async fn in_scope(tx: &mut Tx, job: &Job, subject: Subject) -> Result<Vec<Listed>> {
+pub async fn events_in_scope(tx: &mut Tx, job: &RunningJob, subject: Subject) -> Result<Vec<Listed>> {
     let (condition, params) = job.event_condition();
     let sql = format!(
         "select {LISTED} from (select * from events where subject = $10 offset 0) as e
@@ -132,10 +132,15 @@ pub async fn events(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<StoredEvent>> {
 
 /// How many of these events no longer have this status and reason.
 pub async fn changed_outcomes(tx: &mut Tx, before: &[(Uuid, Status, Option<Reason>)]) -> Result<usize> {
+    batch! {
+        struct Before { id: Uuid, status: Status, reason: Option<Reason> }
+    }
+    let before = before.iter().map(|&(id, status, reason)| Before { id, status, reason });
     let sql = "
-        select count(*)::int as n from unnest($1, $2, $3) as before (id, status, reason)
-        where (select (status, reason) is distinct from (before.status, before.reason) from events where id = before.id)";
-    let params = Params::new().each(before, |was| was.0).each(before, |was| was.1).each(before, |was| was.2);
+        select count(*)::int as n from $before
+        where (select (status, reason) is distinct from (before.status, before.reason)
+               from events where id = before.id)";
+    let params = Params::new().batch("before", before);
     Ok(column(&tx.rows(sql, params).await?, "n")?.pop().unwrap_or(0))
 }
 
@@ -145,16 +150,18 @@ pub async fn replace_readings(tx: &mut Tx, readings: &[ReadingRow]) -> Result<()
     if readings.is_empty() {
         return Ok(());
     }
-    let new =
-        Vec::from_iter(READING_COLUMNS.split(',').map(|name| format!("new.{}", name.trim()))).join(", ");
-    let params = ReadingRow::params(readings);
-    let sql = format!(
-        "update events as e set ({READING_COLUMNS}) = ({new}), ahead = false, first_version = coalesce(e.first_version, e.handler_version),
-                turn = case when e.subject = new.subject or e.turn is null then e.turn else 0 end
-         from unnest({}) as new (id, {READING_COLUMNS}) where e.id = new.id and e.id = any($1)",
-        params.placeholders(),
-    );
-    tx.run(&sql, params).await.map(drop)
+    let sql = "
+        update events as e set
+            subject = new.subject, sort_key = new.sort_key, meaning = new.meaning,
+            handler_version = new.handler_version, type = new.event_type, kind = new.kind,
+            entity_id = new.entity_id, position = new.position, state = new.state,
+            data_from = new.data_from, data_to = new.data_to, previous_from = new.previous_from,
+            previous_to = new.previous_to, extra = new.extra, defect = new.defect,
+            defect_detail = new.defect_detail, ahead = false,
+            first_version = coalesce(e.first_version, e.handler_version),
+            turn = case when e.subject = new.subject or e.turn is null then e.turn else 0 end
+        from $new where e.id = any(array[new.id])";
+    tx.run(sql, Params::new().batch("new", readings.iter().cloned())).await.map(drop)
 }
 
 /// Takes a subject's reopened events out of the outbox, because a rebuild decides them itself.
@@ -172,4 +179,14 @@ pub async fn set_ahead(tx: &mut Tx, subject: Subject, ahead: &[Uuid]) -> Result<
     let sql =
         "update events set ahead = not ahead where subject = $1 and ahead <> (id in (select unnest($2)))";
     tx.run(sql, Params::new().one(subject).all(ahead.iter().copied())).await.map(drop)
+}
+
+#[deprecated(note = "use `deliveries_in_scope`")]
+pub async fn unread_deliveries(tx: &mut Tx, job: &Job, limit: usize) -> Result<Vec<Uuid>> {
+    deliveries_in_scope(tx, &job.into(), limit).await
+}
+
+#[deprecated(note = "use `events_in_scope`")]
+pub async fn in_scope(tx: &mut Tx, job: &Job, subject: Subject) -> Result<Vec<Listed>> {
+    events_in_scope(tx, &job.into(), subject).await
 }

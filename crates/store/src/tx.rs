@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio_postgres::Client;
 
 use crate::error::with_causes;
-use crate::sql::{Params, Row};
+use crate::sql::{Params, Record, Row, records};
 use crate::{Error, Result, connect};
 
 /// How long the server lets a frozen or vanished client keep its locks.
@@ -82,6 +82,32 @@ impl Store {
         Ok(rows)
     }
 
+    /// For a statement that finds its rows by key.
+    pub(crate) async fn records<R: Record>(&self, sql: &str, params: Params<'_>) -> Result<Vec<R>> {
+        records(&self.rows(sql, params).await?)
+    }
+
+    pub(crate) async fn record<R: Record>(&self, sql: &str, params: Params<'_>) -> Result<Option<R>> {
+        Ok(self.records(sql, params).await?.pop())
+    }
+
+    /// For a statement whose plan depends on what is searched for.
+    pub(crate) async fn report(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        let mut tx = self.begin_report().await?;
+        let rows = tx.rows(sql, params).await?;
+        tx.commit().await.map(|()| rows)
+    }
+
+    /// For a statement that PostgreSQL refuses to run in one.
+    pub(crate) async fn run_outside_transaction(&self, sql: &str) -> Result<()> {
+        self.transaction(&"".into()).await?.script(sql).await
+    }
+
+    /// Lets the pool have at least this many connections.
+    pub(crate) fn make_room_for(&self, connections: usize) {
+        self.pool.resize(self.pool.status().max_size.max(connections));
+    }
+
     async fn transaction(&self, begin: &Arc<str>) -> Result<Tx> {
         let client = match tokio::time::timeout(self.timeout, self.pool.get()).await {
             Ok(Ok(client)) => client,
@@ -99,7 +125,8 @@ impl Store {
             client: Some(client),
             pool: self.pool.clone(),
             timeout: self.timeout,
-            begin: Some(begin.clone()),
+            begin: begin.clone(),
+            is_open: false,
             failed: false,
             last_call: Instant::now(),
         })
@@ -113,7 +140,8 @@ pub struct Tx {
     pool: Pool,
     timeout: Duration,
     /// Sent together with the first statement, to save a round trip.
-    begin: Option<Arc<str>>,
+    begin: Arc<str>,
+    is_open: bool,
     /// After an error PostgreSQL answers COMMIT with ROLLBACK, which the driver reports as success.
     failed: bool,
     last_call: Instant,
@@ -129,15 +157,25 @@ impl Tx {
         self.end("rollback").await
     }
 
-    /// Marks a point that [`undo`](Self::undo) can return to.
-    pub async fn mark(&mut self) -> Result<()> {
+    /// Marks a point that [`rollback_to`](Self::rollback_to) can return to.
+    pub async fn savepoint(&mut self) -> Result<()> {
         self.script("savepoint mark").await
     }
 
-    /// Undoes all since the last [`mark`](Self::mark), an error included.
-    pub async fn undo(&mut self) -> Result<()> {
+    /// Undoes all since the last [`savepoint`](Self::savepoint), an error included.
+    pub async fn rollback_to(&mut self) -> Result<()> {
         self.failed = false;
         self.script("rollback to savepoint mark; release savepoint mark").await
+    }
+
+    #[deprecated(note = "use `savepoint`")]
+    pub async fn mark(&mut self) -> Result<()> {
+        self.savepoint().await
+    }
+
+    #[deprecated(note = "use `rollback_to`")]
+    pub async fn undo(&mut self) -> Result<()> {
+        self.rollback_to().await
     }
 
     /// When the transaction began, by the database's clock.
@@ -156,8 +194,8 @@ impl Tx {
     }
 
     pub(crate) async fn rows(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        let params = params.typed();
-        let rows = self.call(async |client| client.query_typed(sql, &params).await).await?;
+        let (sql, params) = (params.expand(sql), params.typed());
+        let rows = self.call(async |client| client.query_typed(&sql, &params).await).await?;
         Ok(rows.into_iter().map(Row).collect())
     }
 
@@ -168,7 +206,7 @@ impl Tx {
         columns: &str,
         params: Params<'_>,
     ) -> Result<Vec<Row>> {
-        self.rows(&format!("select {columns} from {name}({})", params.placeholders()), params).await
+        self.rows(&format!("select {columns} from {name}({})", params.arguments()), params).await
     }
 
     /// The first row, if there is any.
@@ -178,19 +216,24 @@ impl Tx {
 
     /// Runs a statement, and gives the number of rows that it changed.
     pub(crate) async fn run(&mut self, sql: &str, params: Params<'_>) -> Result<u64> {
-        let params = params.typed();
-        self.call(async |client| client.execute_typed(sql, &params).await).await
+        let (sql, params) = (params.expand(sql), params.typed());
+        self.call(async |client| client.execute_typed(&sql, &params).await).await
     }
 
     pub(crate) async fn script(&mut self, sql: &str) -> Result<()> {
         self.call(async |client| client.batch_execute(sql).await).await
     }
 
+    /// Commits. The next statement begins another transaction, and until then none is open.
+    pub(crate) async fn commit_so_far(&mut self) -> Result<()> {
+        self.end("commit").await
+    }
+
     async fn end(&mut self, verb: &str) -> Result<()> {
-        if self.begin.is_none() {
+        if self.is_open {
             self.script(verb).await?;
         }
-        self.client = None;
+        self.is_open = false;
         Ok(())
     }
 
@@ -204,7 +247,7 @@ impl Tx {
                 message: "an earlier statement of the transaction failed".into(),
             });
         };
-        let begin = self.begin.take();
+        let begin = (!std::mem::replace(&mut self.is_open, true)).then_some(&self.begin);
         let begin = async {
             match &begin {
                 Some(begin) => client.batch_execute(begin).await,
@@ -225,7 +268,7 @@ impl Tx {
 
 impl Drop for Tx {
     fn drop(&mut self) {
-        if let Some(client) = self.client.take().filter(|_| self.begin.is_none()) {
+        if let Some(client) = self.client.take().filter(|_| self.is_open) {
             drop(Object::take(client));
         }
     }

@@ -1,31 +1,29 @@
 //! What all of a worker's tasks share.
 
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use hookrail_core::settings::{SecretReader, Settings};
+use hookrail_core::settings::{Live, SettingsHandle};
 use hookrail_core::words;
 use hookrail_store::{Error, Result, Store};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::destination::Targets;
 use crate::handlers::Handlers;
 use crate::{Metrics, Observer};
 
 pub struct Context {
-    pub settings: Arc<Settings>,
-    pub secrets: Arc<dyn SecretReader>,
+    pub settings: SettingsHandle,
+    pub targets: Live<Targets>,
     pub store: Store,
     pub handlers: Handlers,
     pub metrics: Metrics,
     pub observer: Option<Observer>,
     pub stop: CancellationToken,
     /// These spare this worker's own tasks the wait for their next look at the database.
-    pub effects_due: HashMap<String, Notify>,
     pub fetches_due: Notify,
     pub events_due: Notify,
 }

@@ -4,11 +4,13 @@
 //! then announces.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hookrail_core::effect::{Occasion, owed};
 use hookrail_core::event::Subject;
 use hookrail_core::order::{Entity, Reopen, Step};
+use hookrail_core::settings::Settings;
 use hookrail_core::words::{EffectType, Reason, Status};
 use hookrail_store::decisions::{self, Decision};
 use hookrail_store::effects::{self, Data, NewEffect, Snapshot};
@@ -77,6 +79,7 @@ impl Locked {
 
 pub struct Ledger<'a> {
     context: &'a Context,
+    settings: Arc<Settings>,
     job: Option<Uuid>,
     decisions: Vec<Decision>,
     done: Vec<Ticket>,
@@ -99,7 +102,7 @@ struct News {
 impl<'a> Ledger<'a> {
     pub fn new(context: &'a Context, job: Option<Uuid>) -> Self {
         let (decisions, done, effects, news) = Default::default();
-        Self { context, job, decisions, done, effects, made: 0, news }
+        Self { context, settings: context.settings.current(), job, decisions, done, effects, made: 0, news }
     }
 
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
@@ -165,10 +168,10 @@ impl<'a> Ledger<'a> {
     pub fn announce(self) {
         let (context, news, now) = (self.context, self.news, Timestamp::now());
         context.observer.iter().for_each(|observer| news.reports.iter().cloned().for_each(&**observer));
-        news.destinations
-            .iter()
-            .filter_map(|name| context.effects_due.get(name))
-            .for_each(|due| due.notify_one());
+        let targets = context.targets.current();
+        for target in news.destinations.iter().filter_map(|name| targets.get(name)) {
+            target.effects_due.notify_one();
+        }
         if news.fetches {
             context.fetches_due.notify_one();
         }
@@ -221,7 +224,7 @@ impl<'a> Ledger<'a> {
         };
         let last_reason = event.and_then(|stored| stored.reason);
         let occasion = Occasion { source, kind, event: event.map(|stored| &stored.event), last_reason, step };
-        for owed in owed(&self.context.settings.destinations, occasion, entity.as_deref_mut()) {
+        for owed in owed(&self.settings.destinations, occasion, entity.as_deref_mut()) {
             let cause =
                 event.filter(|stored| owed.cause.as_ref().is_some_and(|cause| cause.id == stored.event.id));
             let snapshot = entity.as_deref().map(|entity| snapshot(entity, step, cause));

@@ -7,6 +7,7 @@
 mod apply;
 mod context;
 mod deliver;
+mod destination;
 mod handlers;
 mod http;
 mod jobs;
@@ -20,4 +21,6 @@ mod service;
 
 pub use crate::metrics::Metrics;
 pub use crate::report::{Observer, Report};
-pub use crate::service::{Error, Parts, Worker};
+#[allow(deprecated)]
+pub use crate::service::Parts;
+pub use crate::service::{Error, Worker};

@@ -11,10 +11,12 @@ use uuid::Uuid;
 use crate::context::{Context, Task};
 
 pub async fn run(context: Arc<Context>) {
-    let interval = (context.settings.retention.payloads.0 / 10)
-        .clamp(Duration::from_millis(500), Duration::from_secs(60));
+    let interval = || {
+        let tenth = context.settings.current().retention.payloads.0 / 10;
+        tenth.clamp(Duration::from_millis(500), Duration::from_secs(60))
+    };
     let note = |outcome: Result<()>| outcome.unwrap_or_else(|error| context.warn(Task::Purging, &error));
-    while context.pause(interval).await {
+    while context.pause(interval()).await {
         // A table that cannot be purged keeps no other from it.
         for &table in Table::ALL {
             if context.stop.is_cancelled() {
@@ -27,7 +29,7 @@ pub async fn run(context: Arc<Context>) {
 }
 
 async fn purge(context: &Context, table: Table) -> Result<()> {
-    let settings = context.settings.retention;
+    let settings = context.settings.current().retention;
     let life = if table.holds_payloads() { settings.payloads } else { settings.event_keys };
     // By this worker's own clock, one that is set wrongly would purge everything.
     let cutoff = context.store.now().await?.checked_sub(life.0).unwrap_or(Timestamp::UNIX_EPOCH);

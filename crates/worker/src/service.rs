@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookrail_broker::{Broker, Link};
-use hookrail_core::settings::{OnDead, SecretReader, Settings};
+use hookrail_core::partition::Rank;
+use hookrail_core::settings::{SecretReader, Settings, SettingsHandle};
 use hookrail_store::counts::{self, Activity};
-use hookrail_store::fleet::{self, Rank};
-use hookrail_store::{Store, seats};
+use hookrail_store::{Store, workers};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -15,8 +15,8 @@ use uuid::Uuid;
 
 use crate::apply::{consume, sweep};
 use crate::context::{Context, Task};
-use crate::deliver::{self, Target};
-use crate::{Metrics, Observer, http, jobs, reconcile, retention};
+use crate::destination::{Target, Targets};
+use crate::{Metrics, Observer, deliver, http, jobs, reconcile, retention};
 
 const CHECK_IN: Duration = Duration::from_secs(2);
 
@@ -34,11 +34,10 @@ pub enum Error {
     Task(#[from] tokio::task::JoinError),
 }
 
-/// What a worker is made from.
+#[deprecated(note = "use `Worker::new`")]
 pub struct Parts {
     pub settings: Arc<Settings>,
     pub secrets: Arc<dyn SecretReader>,
-    /// A pool of [`Worker::connections`].
     pub store: Store,
     pub broker: Broker,
     pub metrics: Metrics,
@@ -53,7 +52,6 @@ pub struct Worker {
     link: hookrail_broker::Result<Link>,
     rank: Rank,
     client: reqwest::Client,
-    targets: Vec<Target>,
 }
 
 impl Worker {
@@ -63,43 +61,49 @@ impl Worker {
     }
 
     /// Fails on what is set up wrongly. A broker that is only away is no reason not to start.
-    pub async fn prepare(parts: Parts) -> Result<Self, Error> {
-        let Parts { settings, secrets, store, broker, metrics, observer, stop } = parts;
-        let (id, client, mut targets) = (Uuid::now_v7(), http::client()?, Vec::new());
-        for (name, destination) in &settings.destinations {
-            let target = Target::new(name, destination, &*secrets, client.clone());
-            targets.push(target.map_err(|problem| Error::Destination { name: name.clone(), problem })?);
-            if destination.on_dead == OnDead::Continue {
-                seats::unblock(&store, name).await?;
-            }
-        }
+    /// `store` is a pool of [`Worker::connections`].
+    pub async fn new(
+        settings: SettingsHandle,
+        store: Store,
+        broker: Broker,
+        metrics: Metrics,
+        observer: Option<Observer>,
+        stop: CancellationToken,
+    ) -> Result<Self, Error> {
+        let (id, client) = (Uuid::now_v7(), http::client()?);
+        let shared = client.clone();
+        let targets = settings.derive(move |settings, secrets| targets(settings, secrets, &shared))?;
         let link = match broker.connect(consume::NAME).await {
             Err(error) if error.is_misconfiguration() => return Err(error.into()),
             link => link,
         };
-        let rank = fleet::check_in(&store, id).await?;
+        let rank = workers::check_in(&store, id).await?;
         let context = Context {
-            effects_due: settings.destinations.keys().map(|name| (name.clone(), Notify::new())).collect(),
+            targets,
             fetches_due: Notify::new(),
             events_due: Notify::new(),
             handlers: Default::default(),
             settings,
-            secrets,
             store,
             metrics,
             observer,
             stop,
         };
-        Ok(Self { id, context: Arc::new(context), broker, link, rank, client, targets })
+        Ok(Self { id, context: Arc::new(context), broker, link, rank, client })
+    }
+
+    #[deprecated(note = "use `Worker::new`")]
+    #[allow(deprecated)]
+    pub async fn prepare(parts: Parts) -> Result<Self, Error> {
+        let Parts { settings, secrets, store, broker, metrics, observer, stop } = parts;
+        Self::new(SettingsHandle::new(settings, secrets), store, broker, metrics, observer, stop).await
     }
 
     pub async fn run(self) -> Result<(), Error> {
-        let Self { id, context, broker, link, rank, client, targets } = self;
+        let Self { id, context, broker, link, rank, client } = self;
         let (ranks, rank) = watch::channel(rank);
         let mut tasks = JoinSet::new();
-        for target in targets {
-            tasks.spawn(deliver::run(context.clone(), target));
-        }
+        tasks.spawn(deliver::run(context.clone()));
         tasks.spawn(reconcile::run(context.clone(), client));
         tasks.spawn(consume::run(context.clone(), broker, link, rank));
         tasks.spawn(sweep::run(context.clone()));
@@ -114,6 +118,18 @@ impl Worker {
     }
 }
 
+fn targets(
+    settings: &Settings,
+    secrets: &dyn SecretReader,
+    client: &reqwest::Client,
+) -> Result<Targets, Error> {
+    let target = |(name, destination): (&String, _)| match Target::new(name, destination, secrets, client) {
+        Ok(target) => Ok((name.clone(), Arc::new(target))),
+        Err(problem) => Err(Error::Destination { name: name.clone(), problem }),
+    };
+    settings.destinations.iter().map(target).collect()
+}
+
 async fn keep_checking_in(context: Arc<Context>, id: Uuid, ranks: watch::Sender<Rank>) {
     while context.pause(CHECK_IN).await {
         match check_in(&context, id).await {
@@ -122,11 +138,11 @@ async fn keep_checking_in(context: Arc<Context>, id: Uuid, ranks: watch::Sender<
         }
     }
     let _ = store_lags(&context).await;
-    let _ = fleet::check_out(&context.store, id).await;
+    let _ = workers::check_out(&context.store, id).await;
 }
 
 async fn check_in(context: &Context, id: Uuid) -> hookrail_store::Result<Rank> {
-    let rank = fleet::check_in(&context.store, id).await?;
+    let rank = workers::check_in(&context.store, id).await?;
     store_lags(context).await.map(|()| rank)
 }
 

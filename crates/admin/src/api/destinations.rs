@@ -2,8 +2,8 @@
 
 use actix_web::web::{Data, Json, Path};
 
-use super::extract::{Body, NoQuery};
-use crate::service::{Destination, Items, Why};
+use super::extract::NoQuery;
+use crate::service::{Destination, Items};
 use crate::{Actor, Admin, Result};
 
 /// Each destination's backlog, last error, limits and breaker
@@ -25,40 +25,4 @@ pub async fn destination(
     _: NoQuery,
 ) -> Result<Json<Destination>> {
     admin.destination(&actor, &name).await.map(Json)
-}
-
-/// Stop a destination's calls, and its give-up clock
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/destinations/{name}/pause",
-    params(("name" = String, Path)),
-    request_body = Why,
-    responses((status = OK, body = Destination)),
-)]
-pub async fn pause(
-    actor: Actor,
-    admin: Data<Admin>,
-    name: Path<String>,
-    Body(why): Body<Why>,
-) -> Result<Json<Destination>> {
-    admin.pause(&actor, &name, &why.reason).await.map(Json)
-}
-
-/// End a pause
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/destinations/{name}/resume",
-    params(("name" = String, Path)),
-    request_body = Why,
-    responses((status = OK, body = Destination)),
-)]
-pub async fn resume(
-    actor: Actor,
-    admin: Data<Admin>,
-    name: Path<String>,
-    Body(why): Body<Why>,
-) -> Result<Json<Destination>> {
-    admin.resume(&actor, &name, &why.reason).await.map(Json)
 }

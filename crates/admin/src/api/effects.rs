@@ -1,4 +1,4 @@
-//! Effects, singly and in bulk.
+//! Effects.
 
 use actix_web::HttpResponse;
 use actix_web::web::{Data, Json, Path};
@@ -6,9 +6,9 @@ use hookrail_store::reports::Page;
 use hookrail_store::reports::effects::{Effect, EffectDetail, EffectFilter};
 
 use super::download;
-use super::extract::{Body, Id, Paged, Purpose, Query};
+use super::extract::{Id, Paged, Purpose, Query};
 use crate::query::PageQuery;
-use crate::service::{BulkRequest, BulkResult, Mend, Payload, Why};
+use crate::service::Payload;
 use crate::{Actor, Admin, Result};
 
 /// Search effects, newest first
@@ -58,72 +58,4 @@ pub async fn effect_body(
 ) -> Result<HttpResponse> {
     let bytes = admin.payload(&actor, Payload::Effect, path.id, purpose.reason.as_deref()).await?;
     Ok(download(format!("{}.json", path.id), "application/json", bytes))
-}
-
-/// Send an effect again now
-///
-/// Needs the role `operator`. 409 for a dead change that a later one has overtaken.
-#[utoipa::path(
-    post, path = "/effects/{id}/retry",
-    params(Id),
-    request_body = Why,
-    responses((status = OK, body = Effect)),
-)]
-pub async fn retry_effect(
-    actor: Actor,
-    admin: Data<Admin>,
-    path: Path<Id>,
-    Body(why): Body<Why>,
-) -> Result<Json<Effect>> {
-    admin.mend_effect(&actor, Mend::Retry, path.id, &why.reason).await.map(Json)
-}
-
-/// Give up on an effect, so that its entity's later ones go on
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/effects/{id}/skip",
-    params(Id),
-    request_body = Why,
-    responses((status = OK, body = Effect)),
-)]
-pub async fn skip_effect(
-    actor: Actor,
-    admin: Data<Admin>,
-    path: Path<Id>,
-    Body(why): Body<Why>,
-) -> Result<Json<Effect>> {
-    admin.mend_effect(&actor, Mend::Skip, path.id, &why.reason).await.map(Json)
-}
-
-/// Send the effects that match again now
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/effects/retry",
-    request_body = BulkRequest,
-    responses((status = OK, body = BulkResult)),
-)]
-pub async fn retry_effects(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<BulkRequest>,
-) -> Result<Json<BulkResult>> {
-    admin.mend_effects(&actor, Mend::Retry, &request).await.map(Json)
-}
-
-/// Give up on the effects that match
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/effects/skip",
-    request_body = BulkRequest,
-    responses((status = OK, body = BulkResult)),
-)]
-pub async fn skip_effects(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<BulkRequest>,
-) -> Result<Json<BulkResult>> {
-    admin.mend_effects(&actor, Mend::Skip, &request).await.map(Json)
 }

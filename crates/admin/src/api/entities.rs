@@ -1,4 +1,4 @@
-//! Entities, their histories, and erasing them.
+//! Entities, their histories, and the receipts of their erasure.
 
 use actix_web::HttpResponse;
 use actix_web::web::{Data, Json, Path};
@@ -9,9 +9,9 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::download;
-use super::extract::{Body, Id, Nothing, Paged, Purpose, Query};
+use super::extract::{Id, Nothing, Paged, Purpose, Query};
 use crate::query::PageQuery;
-use crate::service::{EntityKey, EntityWithData, EraseRequest, Payload, Receipt};
+use crate::service::{EntityKey, EntityWithData, Payload, Receipt};
 use crate::{Actor, Admin, Result};
 
 #[derive(Deserialize, IntoParams)]
@@ -109,22 +109,6 @@ pub async fn answer_body(
 ) -> Result<HttpResponse> {
     let bytes = admin.payload(&actor, Payload::Answer, path.id, purpose.reason.as_deref()).await?;
     Ok(download(format!("{}.json", path.id), "application/json", bytes))
-}
-
-/// Erase an entity's payloads, data, effect bodies and answers
-///
-/// Needs the role `admin`. Its keys, state and position stay, so that a retry does not bring the data back.
-#[utoipa::path(
-    post, path = "/erasures",
-    request_body = EraseRequest,
-    responses((status = OK, body = Receipt)),
-)]
-pub async fn erase(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<EraseRequest>,
-) -> Result<Json<Receipt>> {
-    admin.erase(&actor, request).await.map(Json)
 }
 
 /// The receipts of erasures, newest first

@@ -1,4 +1,4 @@
-//! Events, and decisions about single ones.
+//! Events.
 
 use actix_web::HttpResponse;
 use actix_web::web::{Data, Json, Path};
@@ -6,10 +6,9 @@ use hookrail_store::reports::Page;
 use hookrail_store::reports::events::{Event, EventDetail, EventFilter};
 
 use super::download;
-use super::extract::{Body, Id, NoQuery, Paged, Purpose, Query};
-use super::jobs::status_of;
+use super::extract::{Id, NoQuery, Paged, Purpose, Query};
 use crate::query::PageQuery;
-use crate::service::{Decided, Payload, Ruling, Why};
+use crate::service::Payload;
 use crate::{Actor, Admin, Result};
 
 /// Search events, newest first
@@ -53,42 +52,4 @@ pub async fn event_payload(
 ) -> Result<HttpResponse> {
     let bytes = admin.payload(&actor, Payload::Event, path.id, purpose.reason.as_deref()).await?;
     Ok(download(format!("{}.json", path.id), "application/json", bytes))
-}
-
-/// Apply an event, whatever the rules say
-///
-/// Needs the role `operator`. Waits up to five seconds for a worker, and answers 202 after that.
-#[utoipa::path(
-    post, path = "/events/{id}/apply",
-    params(Id),
-    request_body = Why,
-    responses((status = OK, body = Decided), (status = ACCEPTED, body = Decided)),
-)]
-pub async fn apply_event(
-    actor: Actor,
-    admin: Data<Admin>,
-    path: Path<Id>,
-    Body(why): Body<Why>,
-) -> Result<HttpResponse> {
-    let decided = admin.rule_on(&actor, path.id, Ruling::Apply, &why.reason).await?;
-    Ok(HttpResponse::build(status_of(&decided.job)).json(decided))
-}
-
-/// Set an event aside
-///
-/// Needs the role `operator`. Waits up to five seconds for a worker, and answers 202 after that.
-#[utoipa::path(
-    post, path = "/events/{id}/dismiss",
-    params(Id),
-    request_body = Why,
-    responses((status = OK, body = Decided), (status = ACCEPTED, body = Decided)),
-)]
-pub async fn dismiss_event(
-    actor: Actor,
-    admin: Data<Admin>,
-    path: Path<Id>,
-    Body(why): Body<Why>,
-) -> Result<HttpResponse> {
-    let decided = admin.rule_on(&actor, path.id, Ruling::Dismiss, &why.reason).await?;
-    Ok(HttpResponse::build(status_of(&decided.job)).json(decided))
 }

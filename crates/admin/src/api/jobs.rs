@@ -1,32 +1,13 @@
 //! Jobs, and the replays and rebuilds among them.
 
-use actix_web::http::{StatusCode, header};
 use actix_web::web::{Data, Json, Path};
-use actix_web::{HttpResponse, HttpResponseBuilder};
-use hookrail_store::jobs::{Job, JobStatus};
+use hookrail_store::jobs::Job;
 use hookrail_store::reports::Page;
 use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
 
-use super::extract::{Body, Id, NoQuery, Paged};
+use super::extract::{Id, NoQuery, Paged};
 use crate::query::PageQuery;
-use crate::service::{ReplayRequest, Why};
 use crate::{Actor, Admin, Result};
-
-/// Start a replay or a rebuild
-///
-/// Needs the role `operator`.
-#[utoipa::path(
-    post, path = "/replays",
-    request_body = ReplayRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-pub async fn start_replay(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<ReplayRequest>,
-) -> Result<HttpResponse> {
-    admin.replay(&actor, request).await.map(|job| accepted(&job).json(job))
-}
 
 /// Replays and rebuilds, newest first
 #[utoipa::path(
@@ -79,32 +60,4 @@ pub async fn job_items(
     Paged(filter, page): Paged<ItemFilter>,
 ) -> Result<Json<Page<JobItem>>> {
     admin.job_items(&actor, path.id, &filter, &page).await.map(Json)
-}
-
-/// Cancel a job
-///
-/// Needs the role `operator`. What it has done stays done.
-#[utoipa::path(
-    post, path = "/jobs/{id}/cancel",
-    params(Id),
-    request_body = Why,
-    responses((status = OK, body = Job)),
-)]
-pub async fn cancel_job(
-    actor: Actor,
-    admin: Data<Admin>,
-    path: Path<Id>,
-    Body(why): Body<Why>,
-) -> Result<Json<Job>> {
-    admin.cancel_job(&actor, path.id, &why.reason).await.map(Json)
-}
-
-pub(super) fn accepted(job: &Job) -> HttpResponseBuilder {
-    let mut response = HttpResponse::Accepted();
-    response.insert_header((header::LOCATION, format!("/api/v1/jobs/{}", job.id)));
-    response
-}
-
-pub(super) fn status_of(job: &Job) -> StatusCode {
-    if job.status == JobStatus::Running { StatusCode::ACCEPTED } else { StatusCode::OK }
 }

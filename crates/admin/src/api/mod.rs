@@ -1,5 +1,6 @@
 //! `/api/v1`: each handler takes a request apart, calls one method of [`crate::Admin`], and answers.
 
+mod actions;
 mod deliveries;
 mod destinations;
 mod effects;
@@ -23,73 +24,66 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 pub use self::problem::Problem;
 use crate::{Error, Result};
 
-/// Each path with its handlers, from which both the routes and the OpenAPI document are made.
+/// Each GET with its handler, from which both the routes and the OpenAPI document are made.
 macro_rules! routes {
-    ($($path:literal => $($method:ident($module:ident::$handler:ident)),+;)*) => {
+    ($($path:literal => $module:ident::$handler:ident;)*) => {
         #[derive(OpenApi)]
         #[openapi(
             info(
                 title = "Hookrail operator API",
-                description = "Unknown query and body keys are refused. A list is read by passing each page's `next` as `cursor`.",
+                description = "Unknown query and body keys are refused. A list is read by passing \
+                    each page's `next` as `cursor`.",
             ),
             servers((url = "/api/v1")),
             security(("token" = [])),
             components(schemas(Problem, crate::service::Window)),
-            paths($($($module::$handler,)+)*),
+            paths($($module::$handler,)*),
         )]
         struct Document;
 
         fn resources() -> Vec<Resource> {
-            vec![$(web::resource($path)$(.$method($module::$handler))+.default_service(web::to(wrong_method)),)*]
+            let mut all = actions::resources();
+            $(
+                let resource = all.shift_remove($path).unwrap_or_else(|| web::resource($path));
+                all.insert($path, resource.get($module::$handler));
+            )*
+            all.into_values().map(|one| one.default_service(web::to(wrong_method))).collect()
         }
     };
 }
 
 routes! {
-    "/me" => get(figures::me);
-    "/overview" => get(figures::overview);
-    "/stats" => get(figures::stats);
-    "/unknowns" => get(figures::unknowns);
-    "/handlers" => get(figures::handlers);
-    "/handlers/{source}/{version}" => get(figures::handler);
-    "/audit" => get(figures::audit);
-    "/entities" => get(entities::entities);
-    "/entities/{source}/{kind}/{id:.+}" => get(entities::entity);
-    "/entity" => get(entities::entity_by_query);
-    "/history" => get(entities::history);
-    "/answers/{id}/body" => get(entities::answer_body);
-    "/erasures" => get(entities::erasures), post(entities::erase);
-    "/events" => get(events::events);
-    "/events/{id}" => get(events::event);
-    "/events/{id}/payload" => get(events::event_payload);
-    "/events/{id}/apply" => post(events::apply_event);
-    "/events/{id}/dismiss" => post(events::dismiss_event);
-    "/deliveries" => get(deliveries::deliveries);
-    "/deliveries/{id}" => get(deliveries::delivery);
-    "/deliveries/{id}/body" => get(deliveries::delivery_body);
-    "/deliveries/{id}/headers" => get(deliveries::delivery_headers);
-    "/review/apply" => post(review::apply);
-    "/review/dismiss" => post(review::dismiss);
-    "/review/skip-gap" => post(review::skip_gap);
-    "/review/skip-gaps" => post(review::skip_gaps);
-    "/reconciliations" => get(review::reconciliations), post(review::reconcile);
-    "/replays" => get(jobs::replays), post(jobs::start_replay);
-    "/replays/{id}" => get(jobs::replay);
-    "/jobs" => get(jobs::jobs);
-    "/jobs/{id}" => get(jobs::job);
-    "/jobs/{id}/items" => get(jobs::job_items);
-    "/jobs/{id}/cancel" => post(jobs::cancel_job);
-    "/effects" => get(effects::effects);
-    "/effects/retry" => post(effects::retry_effects);
-    "/effects/skip" => post(effects::skip_effects);
-    "/effects/{id}" => get(effects::effect);
-    "/effects/{id}/body" => get(effects::effect_body);
-    "/effects/{id}/retry" => post(effects::retry_effect);
-    "/effects/{id}/skip" => post(effects::skip_effect);
-    "/destinations" => get(destinations::destinations);
-    "/destinations/{name}" => get(destinations::destination);
-    "/destinations/{name}/pause" => post(destinations::pause);
-    "/destinations/{name}/resume" => post(destinations::resume);
+    "/me" => figures::me;
+    "/overview" => figures::overview;
+    "/stats" => figures::stats;
+    "/unknowns" => figures::unknowns;
+    "/handlers" => figures::handlers;
+    "/handlers/{source}/{version}" => figures::handler;
+    "/audit" => figures::audit;
+    "/entities" => entities::entities;
+    "/entities/{source}/{kind}/{id:.+}" => entities::entity;
+    "/entity" => entities::entity_by_query;
+    "/history" => entities::history;
+    "/answers/{id}/body" => entities::answer_body;
+    "/erasures" => entities::erasures;
+    "/events" => events::events;
+    "/events/{id}" => events::event;
+    "/events/{id}/payload" => events::event_payload;
+    "/deliveries" => deliveries::deliveries;
+    "/deliveries/{id}" => deliveries::delivery;
+    "/deliveries/{id}/body" => deliveries::delivery_body;
+    "/deliveries/{id}/headers" => deliveries::delivery_headers;
+    "/reconciliations" => review::reconciliations;
+    "/replays" => jobs::replays;
+    "/replays/{id}" => jobs::replay;
+    "/jobs" => jobs::jobs;
+    "/jobs/{id}" => jobs::job;
+    "/jobs/{id}/items" => jobs::job_items;
+    "/effects" => effects::effects;
+    "/effects/{id}" => effects::effect;
+    "/effects/{id}/body" => effects::effect_body;
+    "/destinations" => destinations::destinations;
+    "/destinations/{name}" => destinations::destination;
 }
 
 pub(crate) fn scope() -> impl HttpServiceFactory {
@@ -109,7 +103,7 @@ pub(crate) fn scope() -> impl HttpServiceFactory {
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {
-    let mut document = Document::openapi();
+    let mut document = Document::openapi().merge_from(actions::openapi());
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", scheme);
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));

@@ -110,7 +110,7 @@ impl Visit {
     }
 
     pub fn sources(&self) -> Field {
-        Field::name("source", "Source", self.admin.settings.sources.keys())
+        Field::name("source", "Source", self.settings.sources.keys())
     }
 
     pub fn pager(&self, next: &Option<String>) -> Pager {

@@ -3,6 +3,7 @@
 use actix_web::HttpResponseBuilder;
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
+use hookrail_core::action::Action;
 use strum::VariantArray;
 
 use super::cookies::NOTICE;
@@ -91,7 +92,7 @@ impl Layout<'_> {
         Self { refresh: seconds.into(), ..self }
     }
 
-    pub fn offer_if(mut self, fits: bool, action: Action, about: &Params) -> Self {
+    pub fn offer_if(mut self, fits: bool, action: impl Into<&'static Action>, about: &Params) -> Self {
         self.offers.extend(self.visit.offer(action, about).filter(|_| fits));
         self
     }

@@ -83,11 +83,12 @@ mod prelude {
     pub(super) use actix_web::HttpResponse;
     pub(super) use actix_web::web::Path;
     pub(super) use askama::Template;
+    pub(super) use hookrail_core::action::Act;
     pub(super) use hookrail_core::words::{EffectStatus, Flag, Reason, Role, Status};
     pub(super) use hookrail_store::reports::Page;
     pub(super) use uuid::Uuid;
 
-    pub(super) use super::actions::{Action, Offer};
+    pub(super) use super::actions::Offer;
     pub(super) use super::fields::{Field, Filters, Pager};
     pub(super) use super::layout::Section;
     pub(super) use super::links::{self, Linked};

@@ -45,30 +45,31 @@ impl Secret {
     }
 
     /// What its session would be stored under, for each token.
-    fn keys<'a>(&self, admin: &'a Admin) -> impl Iterator<Item = (Uuid, &'a Actor)> {
-        admin.tokens.secrets().filter_map(|(token, actor)| {
+    fn keys(&self, admin: &Admin) -> Vec<(Uuid, Actor)> {
+        let key = |(token, actor): (&[u8; 32], &Actor)| {
             let mac = Hmac::<Sha256>::new_from_slice(token).ok()?.chain_update(self.0).finalize();
-            Some((Uuid::from_slice(&mac.into_bytes()[..16]).ok()?, actor))
-        })
+            Some((Uuid::from_slice(&mac.into_bytes()[..16]).ok()?, actor.clone()))
+        };
+        admin.tokens.current().secrets().filter_map(key).collect()
     }
 
     pub async fn open(&self, admin: &Admin, actor: &Actor) -> Result<()> {
-        let (key, _) =
-            self.keys(admin).find(|(_, holder)| holder.name() == actor.name()).ok_or(SIGNED_OUT)?;
-        Ok(sessions::open(&admin.store, key, SESSION.lifetime).await?)
+        let own = self.keys(admin).into_iter().find(|(_, holder)| holder.name() == actor.name());
+        Ok(sessions::open(&admin.store, own.ok_or(SIGNED_OUT)?.0, SESSION.lifetime).await?)
     }
 
     pub async fn actor(&self, admin: &Admin) -> Result<Actor> {
-        let found =
-            sessions::find(&admin.store, &Vec::from_iter(self.keys(admin).map(|(key, _)| key))).await?;
-        self.keys(admin)
-            .find(|(key, _)| Some(*key) == found)
-            .map(|(_, actor)| actor.clone())
+        let (keys, actors): (Vec<_>, Vec<_>) = self.keys(admin).into_iter().unzip();
+        let found = sessions::find(&admin.store, &keys).await?;
+        keys.iter()
+            .zip(actors)
+            .find_map(|(key, actor)| (Some(*key) == found).then_some(actor))
             .ok_or(SIGNED_OUT)
     }
 
     pub async fn close(&self, admin: &Admin) -> Result<()> {
-        Ok(sessions::close(&admin.store, &Vec::from_iter(self.keys(admin).map(|(key, _)| key))).await?)
+        let keys: Vec<_> = self.keys(admin).into_iter().map(|(key, _)| key).collect();
+        Ok(sessions::close(&admin.store, &keys).await?)
     }
 }
 

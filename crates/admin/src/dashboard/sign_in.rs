@@ -57,7 +57,7 @@ fn form(
 ) -> Result<HttpResponse> {
     // Kept if there is one, so that the form in another tab still works.
     let secret = Secret::from(SIGN_IN, request).map_or_else(Secret::new, Ok)?;
-    let has_tokens = !admin.settings.tokens.is_empty();
+    let has_tokens = !admin.settings.current().tokens.is_empty();
     let page = SignIn { proof: secret.proof(), next: local(fields.get("next")), refusal, has_tokens };
     Ok(html(status).cookie(SIGN_IN.set(request, &secret.0)).body(page.render()?))
 }

@@ -1,10 +1,12 @@
 //! A request of someone who is signed in.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use actix_web::http::header;
 use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, dev};
+use hookrail_core::settings::Settings;
 
 use super::cookies::{NOTICE, SESSION};
 use super::params::Params;
@@ -17,6 +19,7 @@ const ROWS: usize = 50;
 
 pub struct Visit {
     pub admin: Data<Admin>,
+    pub settings: Arc<Settings>,
     pub actor: Actor,
     pub secret: Secret,
     pub query: Params,
@@ -43,7 +46,8 @@ impl Visit {
             None => secret.actor(&admin).await?,
         };
         request.extensions_mut().insert(actor.clone());
-        Ok(Self { admin, actor, secret, query: Params::decode(request.query_string().as_bytes()), request })
+        let (settings, query) = (admin.settings.current(), Params::decode(request.query_string().as_bytes()));
+        Ok(Self { admin, settings, actor, secret, query, request })
     }
 
     /// The only way to a form's fields, so that none is read without its proof.

@@ -1,9 +1,9 @@
 //! Destinations: how each is doing, and pausing it.
 
-use hookrail_core::words::{EffectStatus, Role};
+use hookrail_core::words::EffectStatus;
 use hookrail_store::audit::Act;
+use hookrail_store::destinations;
 use hookrail_store::gauges::{self, DestinationGauges, Gauges};
-use hookrail_store::mend;
 use hookrail_store::reports::figures::EffectCounts;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -49,20 +49,27 @@ impl Admin {
 
     /// Stops its calls, and the clock that gives up on its effects.
     pub async fn pause(&self, actor: &Actor, name: &str, reason: &str) -> Result<Destination> {
-        self.switch(actor, Act::Pause, name, reason).await
+        self.set_paused(actor, name, true, reason).await
     }
 
     pub async fn resume(&self, actor: &Actor, name: &str, reason: &str) -> Result<Destination> {
-        self.switch(actor, Act::Resume, name, reason).await
+        self.set_paused(actor, name, false, reason).await
     }
 
-    async fn switch(&self, actor: &Actor, act: Act, name: &str, reason: &str) -> Result<Destination> {
-        actor.require(Role::Operator)?;
+    pub(crate) async fn set_paused(
+        &self,
+        actor: &Actor,
+        name: &str,
+        paused: bool,
+        reason: &str,
+    ) -> Result<Destination> {
+        let act = if paused { Act::Pause } else { Act::Resume };
+        actor.authorize(act, false)?;
         let reason = checked_reason(reason)?;
         let mut tx = self.store.begin().await?;
         let known = match act {
-            Act::Pause => mend::pause(&mut tx, name, actor.name()).await?,
-            _ => mend::resume(&mut tx, name).await?,
+            Act::Pause => destinations::pause(&mut tx, name, actor.name()).await?,
+            _ => destinations::resume(&mut tx, name).await?,
         };
         conclude(tx, entry(actor, act, name, reason), known.then_some(()).ok_or_else(|| not_found(name)))
             .await?;
@@ -70,7 +77,7 @@ impl Admin {
     }
 
     pub(super) async fn check_destination(&self, name: Option<&str>) -> Result<()> {
-        let Some(name) = name.filter(|name| !self.settings.destinations.contains_key(*name)) else {
+        let Some(name) = name.filter(|name| !self.settings.current().destinations.contains_key(*name)) else {
             return Ok(());
         };
         let known =
@@ -98,7 +105,8 @@ impl Admin {
             last_error_at,
             last_success_at,
         } = destination.clone();
-        let settings = self.settings.destinations.get(&name);
+        let all = self.settings.current();
+        let settings = all.destinations.get(&name);
         Destination {
             configured: settings.is_some(),
             effects: count_effects(gauges, |_, destination| destination == name),

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use hookrail_core::words::{EffectStatus, EffectType, Role};
-use hookrail_store::audit::{self, Act, Entry};
+use hookrail_core::action::EffectAction;
+use hookrail_core::words::{EffectStatus, EffectType};
+use hookrail_store::audit::{self, Entry};
 use hookrail_store::reports::Page;
 use hookrail_store::reports::effects::{self, Effect, EffectDetail, EffectFilter, Unfinished};
-use hookrail_store::{Tx, mend};
+use hookrail_store::retry_or_skip::{retry, skip, skip_unsent};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -23,30 +24,6 @@ const PER_TRANSACTION: usize = 500;
 /// How long a skip waits for the calls in flight to end, and how often it looks.
 const IN_FLIGHT_WAIT: Duration = Duration::from_secs(2);
 const IN_FLIGHT_POLL: Duration = Duration::from_millis(20);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mend {
-    /// Sends dead and pending effects now, under the same idempotency keys.
-    Retry,
-    /// Gives up on effects, so that their entities' later ones go on.
-    Skip,
-}
-
-impl Mend {
-    async fn run(self, tx: &mut Tx, ids: &[Uuid]) -> Result<usize> {
-        Ok(match self {
-            Self::Retry => mend::retry(tx, ids).await?.len(),
-            Self::Skip => mend::skip(tx, ids).await?.len(),
-        })
-    }
-
-    fn act(self) -> Act {
-        match self {
-            Self::Retry => Act::RetryEffects,
-            Self::Skip => Act::SkipEffects,
-        }
-    }
-}
 
 /// At least one filter must be set, and all that are must hold.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -88,7 +65,7 @@ pub struct BulkResult {
 }
 
 impl BulkRequest {
-    fn filter(&self, mend: Mend) -> Result<EffectFilter> {
+    fn filter(&self, action: EffectAction) -> Result<EffectFilter> {
         let filter = EffectFilter {
             destination: self.destination.clone(),
             source: self.source.clone(),
@@ -109,7 +86,7 @@ impl BulkRequest {
             ));
         }
         // A skip loses effects for good, so it takes those that are still being tried only when told to.
-        let unsaid = (mend == Mend::Skip && self.ids.is_empty()).then_some(EffectStatus::Dead);
+        let unsaid = (action == EffectAction::Skip && self.ids.is_empty()).then_some(EffectStatus::Dead);
         Ok(EffectFilter { status: self.status.or(unsaid), ..filter })
     }
 }
@@ -125,27 +102,42 @@ impl Admin {
         effects::detail(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")))
     }
 
-    pub async fn mend_effect(&self, actor: &Actor, mend: Mend, id: Uuid, reason: &str) -> Result<Effect> {
-        actor.require(Role::Operator)?;
+    pub async fn retry_or_skip(
+        &self,
+        actor: &Actor,
+        action: EffectAction,
+        id: Uuid,
+        reason: &str,
+    ) -> Result<Effect> {
+        actor.authorize(action.into(), false)?;
         let reason = checked_reason(reason)?;
         let read =
             async || effects::get(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")));
         let refusal = match read().await?.status {
-            EffectStatus::Dead if mend == Mend::Retry => {
+            EffectStatus::Dead if action == EffectAction::Retry => {
                 "a later change of its entity has been sent, so this one would move the application backwards; skip it"
             }
             EffectStatus::Skipped => "the effect was skipped",
             _ => "the effect has been delivered",
         };
         let mut tx = self.store.begin().await?;
-        let done = (mend.run(&mut tx, &[id]).await? > 0).then_some(()).ok_or(Error::Conflict(refusal.into()));
-        conclude(tx, entry(actor, mend.act(), &id.to_string(), reason), done).await?;
+        let changed = match action {
+            EffectAction::Retry => retry(&mut tx, &[id]).await?,
+            EffectAction::Skip => skip(&mut tx, &[id]).await?,
+        };
+        let done = changed.first().map(drop).ok_or(Error::Conflict(refusal.into()));
+        conclude(tx, entry(actor, action.into(), &id.to_string(), reason), done).await?;
         read().await
     }
 
-    pub async fn mend_effects(&self, actor: &Actor, mend: Mend, request: &BulkRequest) -> Result<BulkResult> {
-        actor.require(Role::Operator)?;
-        let (reason, filter) = (checked_reason(&request.reason)?, request.filter(mend)?);
+    pub async fn retry_or_skip_all(
+        &self,
+        actor: &Actor,
+        action: EffectAction,
+        request: &BulkRequest,
+    ) -> Result<BulkResult> {
+        actor.authorize(action.into(), request.dry_run)?;
+        let (reason, filter) = (checked_reason(&request.reason)?, request.filter(action)?);
         self.check_effect_filter(&filter).await?;
         let wanted = Unfinished { filter: &filter, ids: &request.ids, after: request.cursor };
         if request.dry_run {
@@ -157,15 +149,18 @@ impl Admin {
         let target = filter.destination.as_deref().unwrap_or("effects");
         // The entry comes first, so that it is there whichever of the batches are committed.
         let mut tx = self.store.begin().await?;
-        audit::append(&mut tx, Entry { detail: Some(&detail), ..entry(actor, mend.act(), target, reason) })
-            .await?;
+        audit::append(
+            &mut tx,
+            Entry { detail: Some(&detail), ..entry(actor, action.into(), target, reason) },
+        )
+        .await?;
         tx.commit().await?;
 
-        let (mut changed, mut in_flight) = self.mend_all(mend, &ids).await?;
+        let (mut changed, mut in_flight) = self.in_batches(action, &ids).await?;
         let began = Instant::now();
         while !in_flight.is_empty() && began.elapsed() < IN_FLIGHT_WAIT {
             actix_web::rt::time::sleep(IN_FLIGHT_POLL).await;
-            let (more, still) = self.mend_all(mend, &in_flight).await?;
+            let (more, still) = self.in_batches(action, &in_flight).await?;
             (changed, in_flight) = (changed + more, still);
         }
         let (left_alone, in_flight) = (ids.len() - changed - in_flight.len(), in_flight.len());
@@ -179,13 +174,13 @@ impl Admin {
     }
 
     /// Gives how many it changed, and those that it could not skip because they are being sent.
-    async fn mend_all(&self, mend: Mend, ids: &[Uuid]) -> Result<(usize, Vec<Uuid>)> {
+    async fn in_batches(&self, action: EffectAction, ids: &[Uuid]) -> Result<(usize, Vec<Uuid>)> {
         let (mut changed, mut in_flight) = (0, Vec::new());
         for batch in ids.chunks(PER_TRANSACTION) {
             let mut tx = self.store.begin().await?;
-            let (done, being_sent) = match mend {
-                Mend::Retry => (mend::retry(&mut tx, batch).await?, Vec::new()),
-                Mend::Skip => mend::skip_unsent(&mut tx, batch).await?,
+            let (done, being_sent) = match action {
+                EffectAction::Retry => (retry(&mut tx, batch).await?, Vec::new()),
+                EffectAction::Skip => skip_unsent(&mut tx, batch).await?,
             };
             tx.commit().await?;
             changed += done.len();

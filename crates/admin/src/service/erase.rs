@@ -1,6 +1,5 @@
 //! Erasing one entity. The receipt is its entry in the audit log, so it cannot be altered or lost.
 
-use hookrail_core::words::Role;
 use hookrail_store::audit::{self, Act, Entry};
 use hookrail_store::erase::{self, Erased};
 use hookrail_store::reports::audit::{AuditEntry, AuditFilter};
@@ -51,7 +50,7 @@ impl Detail {
 
 impl Admin {
     pub async fn erase(&self, actor: &Actor, request: EraseRequest) -> Result<Receipt> {
-        actor.require(Role::Admin)?;
+        actor.authorize(Act::Erase, false)?;
         let reason = checked_reason(&request.reason)?;
         let key = EntityKey { source: request.source, kind: request.kind, id: request.entity_id };
         let mut tx = self.store.begin().await?;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use hookrail_core::action::{Eligible, Kinds};
 use hookrail_core::event::Subject;
 use hookrail_core::rules::Rules;
-use hookrail_core::words::{Reason, Role, Status};
+use hookrail_core::words::{Reason, Status};
 use hookrail_store::audit::{Act, Entry};
-use hookrail_store::jobs::{self, Action, Job, JobStatus, NewJob, Scope};
+use hookrail_store::jobs::{self, Action, Job, JobStatus, NewJob};
 use hookrail_store::reports::events::{self, Event};
 use hookrail_store::reports::jobs::{self as reports, ItemFilter, JobFilter, JobItem};
 use hookrail_store::reports::{Page, Paging};
@@ -16,21 +17,14 @@ use tokio::time::{Instant, sleep};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::requests::JobOrder;
-use super::{Mode, ReplayRequest, ReviewAction, ReviewRequest, checked_reason, conclude, entry};
+use super::requests::JobRequest;
+use super::{Mode, ReplayRequest, ReviewRequest, checked_reason, conclude, entry};
 use crate::query::PageQuery;
 use crate::{Actor, Admin, Error, Result};
 
 /// How long a request about one event or entity waits for a worker.
 const WAIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(40);
-
-/// An operator's word on one event.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ruling {
-    Apply,
-    Dismiss,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Decided {
@@ -45,42 +39,38 @@ pub struct Decided {
 impl Admin {
     pub async fn replay(&self, actor: &Actor, request: ReplayRequest) -> Result<Job> {
         let action = if request.mode == Mode::Rebuild { Action::Rebuild } else { Action::Replay };
-        let version = request.handler_version.clone();
-        let id = self.start(actor, request.order(action, version)).await?;
-        self.job(actor, id).await
+        self.run_job(actor, request.for_job(action)).await
     }
 
-    /// If the request names one event or entity, this waits briefly for the job to end.
-    pub async fn review(&self, actor: &Actor, action: ReviewAction, request: ReviewRequest) -> Result<Job> {
-        let order = request.order(action.into(), None);
-        let single = order.scope.event_id.is_some() || order.scope.entity_ids.len() == 1;
-        let id = self.start(actor, order).await?;
-        if single { self.wait_for(actor, id).await } else { self.job(actor, id).await }
+    /// If the request names one event or entity, this may wait briefly for the job to end.
+    pub async fn start_job(&self, actor: &Actor, action: Action, request: ReviewRequest) -> Result<Job> {
+        self.run_job(actor, request.for_job(action)).await
     }
 
-    /// Waits briefly for the outcome.
-    pub async fn rule_on(
+    pub(crate) async fn run_job(&self, actor: &Actor, request: JobRequest) -> Result<Job> {
+        let names_one = request.scope.event_id.is_some() || request.scope.entity_ids.len() == 1;
+        let waits = names_one && request.action.selection().is_awaited;
+        let id = self.create_job(actor, request).await?;
+        if waits { self.wait_for(actor, id).await } else { self.job(actor, id).await }
+    }
+
+    /// Starts a job for one event, and waits briefly for the outcome.
+    pub async fn decide_event(
         &self,
         actor: &Actor,
+        action: Action,
         event_id: Uuid,
-        ruling: Ruling,
         reason: &str,
     ) -> Result<Decided> {
-        actor.require(Role::Operator)?;
+        actor.authorize(action.act(), false)?;
         let read = async || {
             events::get(&self.store, event_id).await?.ok_or(Error::NotFound(format!("event {event_id}")))
         };
         let event = read().await?;
-        ruling.check(&event)?;
-        let order = JobOrder {
-            action: ruling.into(),
-            source: event.source,
-            scope: Scope { event_id: Some(event_id), ..Scope::default() },
-            handler_version: None,
-            dry_run: false,
-            reason: reason.into(),
-        };
-        let job = self.wait_for(actor, self.start(actor, order).await?).await?;
+        check_eligible(action, &event)?;
+        let (source, reason) = (event.source, reason.into());
+        let request = ReviewRequest { source, reason, event_id: Some(event_id), ..Default::default() };
+        let job = self.start_job(actor, action, request).await?;
         let first = Paging { limit: 1, after: None };
         let item = reports::items(&self.store, job.id, &ItemFilter::default(), first).await?.items.pop();
         Ok(Decided { job, event: read().await?, item })
@@ -114,7 +104,7 @@ impl Admin {
 
     /// What the job has done stays done.
     pub async fn cancel_job(&self, actor: &Actor, id: Uuid, reason: &str) -> Result<Job> {
-        actor.require(Role::Operator)?;
+        actor.authorize(Act::Cancel, false)?;
         let reason = checked_reason(reason)?;
         self.job(actor, id).await?;
         let mut tx = self.store.begin().await?;
@@ -124,24 +114,25 @@ impl Admin {
         self.job(actor, id).await
     }
 
-    async fn start(&self, actor: &Actor, mut order: JobOrder) -> Result<Uuid> {
-        actor.require(Role::Operator)?;
-        let reason = checked_reason(&order.reason)?.to_owned();
-        let present = &self.settings.source(&order.source).map_err(Error::Invalid)?.handler.version;
-        let version = order.handler_version.take().unwrap_or_else(|| present.clone());
+    async fn create_job(&self, actor: &Actor, mut request: JobRequest) -> Result<Uuid> {
+        actor.authorize(request.action.act(), request.dry_run)?;
+        let reason = checked_reason(&request.reason)?.to_owned();
+        let settings = self.settings.current();
+        let present = &settings.source(&request.source).map_err(Error::Invalid)?.handler.version;
+        let version = request.handler_version.take().unwrap_or_else(|| present.clone());
         let mut tx = self.store.begin().await?;
-        let verdict = match handlers::load(&mut tx, &order.source, &version).await? {
-            Some(handler) => checked(&mut tx, &mut order, &handler.rules).await,
+        let verdict = match handlers::load(&mut tx, &request.source, &version).await? {
+            Some(handler) => checked(&mut tx, &mut request, &handler.rules).await,
             None => Err(Error::Invalid(format!(
                 "handler_version: {:?} has no version {version:?}; its present one is {present}",
-                order.source
+                request.source
             ))),
         };
         if let Err(refusal) = verdict {
             tx.rollback().await?;
             return Err(refusal);
         }
-        let JobOrder { action, source, scope, dry_run, .. } = order;
+        let JobRequest { action, source, scope, dry_run, .. } = request;
         let detail = serde_json::json!({ "source": source, "handler_version": version, "dry_run": dry_run, "scope": scope });
         let job = NewJob {
             action,
@@ -156,7 +147,7 @@ impl Admin {
         let (target, detail) = (id.to_string(), detail.to_string());
         conclude(
             tx,
-            Entry { detail: Some(&detail), ..entry(actor, act_of(action), &target, &job.reason) },
+            Entry { detail: Some(&detail), ..entry(actor, action.act(), &target, &job.reason) },
             Ok(id),
         )
         .await
@@ -174,52 +165,32 @@ impl Admin {
     }
 }
 
-impl Ruling {
-    /// Whether it can do anything to this event.
-    pub fn fits(self, event: &Event) -> bool {
-        let open = matches!(event.status, Status::Review | Status::Held | Status::Failed);
-        let ignored = event.status == Status::Ignored && !event.erased;
-        open || ignored && (self == Self::Apply || event.reason == Some(Reason::UnknownState))
-    }
-
-    /// The same, with the refusal in words.
-    pub fn check(self, event: &Event) -> Result<()> {
-        let verb = Action::from(self);
-        let stands = if event.erased { "erased" } else { event.status.as_str() };
-        self.fits(event)
-            .then_some(())
-            .ok_or(Error::Conflict(format!("the event is {stands}, so there is nothing to {verb}")))
+/// Whether a job that names this event can do anything to it.
+pub fn is_eligible(action: Action, event: &Event) -> bool {
+    let open = matches!(event.status, Status::Review | Status::Held | Status::Failed);
+    let ignored = event.status == Status::Ignored && !event.erased;
+    match action.selection().events {
+        Eligible::Unapplied | Eligible::OpenOrNamed => open || ignored,
+        Eligible::OpenOrUnknownState => open || ignored && event.reason == Some(Reason::UnknownState),
+        Eligible::All => true,
+        Eligible::OfEntities => event.entity.is_some(),
     }
 }
 
-impl From<Ruling> for Action {
-    fn from(ruling: Ruling) -> Self {
-        match ruling {
-            Ruling::Apply => Self::Apply,
-            Ruling::Dismiss => Self::Dismiss,
-        }
-    }
-}
-
-fn act_of(action: Action) -> Act {
-    match action {
-        Action::Replay => Act::Replay,
-        Action::Rebuild => Act::Rebuild,
-        Action::Apply => Act::Apply,
-        Action::Dismiss => Act::Dismiss,
-        Action::SkipGap => Act::SkipGap,
-        Action::SkipGaps => Act::SkipGaps,
-        Action::Reconcile => Act::Reconcile,
-    }
+/// The same, with the refusal in words.
+pub fn check_eligible(action: Action, event: &Event) -> Result<()> {
+    let stands = if event.erased { "erased" } else { event.status.as_str() };
+    let refusal = format!("the event is {stands}, so there is nothing to {action}");
+    is_eligible(action, event).then_some(()).ok_or(Error::Conflict(refusal))
 }
 
 /// A fetch makes the entity that it names, so its kind is not guessed for an id that another kind has.
-async fn checked(tx: &mut Tx, order: &mut JobOrder, rules: &Rules) -> Result<()> {
-    let guesses = order.action == Action::Reconcile && order.scope.kind.is_none();
-    order.check(rules)?;
-    let Some(guessed) = order.scope.kind.as_ref().filter(|_| guesses) else { return Ok(()) };
+async fn checked(tx: &mut Tx, request: &mut JobRequest, rules: &Rules) -> Result<()> {
+    let guesses = request.action.selection().kinds == Kinds::Fetched && request.scope.kind.is_none();
+    request.check(rules)?;
+    let Some(guessed) = request.scope.kind.as_ref().filter(|_| guesses) else { return Ok(()) };
     for kind in rules.entities.keys().filter(|kind| *kind != guessed) {
-        let named = order.scope.entity_ids.iter().map(|id| Subject::of_entity(&order.source, kind, id));
+        let named = request.scope.entity_ids.iter().map(|id| Subject::of_entity(&request.source, kind, id));
         if let Some(other) = entities::load(tx, &Vec::from_iter(named)).await?.pop() {
             return Err(Error::Invalid(format!(
                 "kind: {:?} is of the kind {kind}, which has no `reconcile`; to fetch it as {guessed}, give that kind",

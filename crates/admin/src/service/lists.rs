@@ -77,12 +77,11 @@ impl Admin {
 
     pub async fn handlers(&self, _: &Actor, source: Option<&str>) -> Result<Vec<HandlerVersion>> {
         self.check_source(source).await?;
-        Ok(handlers::list(&self.store, source, None, &self.current_versions()).await?)
+        self.versions(source, None).await
     }
 
     pub async fn handler(&self, _: &Actor, source: &str, version: &str) -> Result<HandlerVersion> {
-        let found =
-            handlers::list(&self.store, Some(source), Some(version), &self.current_versions()).await?.pop();
+        let found = self.versions(Some(source), Some(version)).await?.pop();
         found.ok_or(Error::NotFound(format!("handler version {version:?} of the source {source:?}")))
     }
 
@@ -96,18 +95,19 @@ impl Admin {
         Ok(audit::list(&self.store, filter, page.checked()?).await?)
     }
 
-    fn current_versions(&self) -> Vec<(&str, &str)> {
-        self.settings
-            .sources
-            .iter()
-            .map(|(name, source)| (name.as_str(), source.handler.version.as_str()))
-            .collect()
+    async fn versions(&self, source: Option<&str>, version: Option<&str>) -> Result<Vec<HandlerVersion>> {
+        let settings = self.settings.current();
+        let current: Vec<_> =
+            settings.sources.iter().map(|(name, source)| (&**name, &*source.handler.version)).collect();
+        Ok(handlers::list(&self.store, source, version, &current).await?)
     }
 
     /// What an entity with this id would be under each kind of the settings.
     fn possible_subjects(&self, id: &str) -> Vec<Subject> {
-        let sources = self.settings.sources.iter();
-        sources
+        self.settings
+            .current()
+            .sources
+            .iter()
             .flat_map(|(name, source)| {
                 source.handler.rules.entities.keys().map(move |kind| Subject::of_entity(name, kind, id))
             })

@@ -3,6 +3,7 @@
 //! Each method checks the role and the request, and audits an action or a reading of a payload in
 //! the same transaction. The methods that only take an [`Actor`] as proof are open to every role.
 
+mod deprecated;
 mod destinations;
 mod effects;
 mod erase;
@@ -19,13 +20,16 @@ use hookrail_store::reports::handlers;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+#[allow(deprecated)]
+pub use self::deprecated::{Mend, ReviewAction, Ruling};
 pub use self::destinations::Destination;
-pub use self::effects::{BulkRequest, BulkResult, Mend};
+pub use self::effects::{BulkRequest, BulkResult};
 pub use self::erase::{EraseRequest, Receipt};
-pub use self::jobs::{Decided, Ruling};
+pub use self::jobs::{Decided, check_eligible, is_eligible};
 pub use self::overview::{Overview, SourceOverview, Window};
 pub use self::payloads::{EntityWithData, Header, Payload};
-pub use self::requests::{Mode, ReplayRequest, ReviewAction, ReviewRequest};
+pub(crate) use self::requests::JobRequest;
+pub use self::requests::{Mode, ReplayRequest, ReviewRequest};
 use crate::{Actor, Admin, Error, Result};
 
 const REASON_CHARACTERS: usize = 1000;
@@ -105,7 +109,7 @@ impl Admin {
     /// settings can still be read.
     async fn check_source(&self, source: Option<&str>) -> Result<()> {
         let Some(name) = source else { return Ok(()) };
-        match self.settings.source(name) {
+        match self.settings.current().source(name) {
             Err(why) if !handlers::knows_source(&self.store, name).await? => Err(Error::Invalid(why)),
             _ => Ok(()),
         }

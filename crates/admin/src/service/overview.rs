@@ -101,7 +101,7 @@ impl Admin {
         let (gauges, (step, steps)) = (gauges::read(&self.store).await?, window.steps());
         let mut sources = Vec::new();
         for (name, settings) in
-            self.settings.sources.iter().filter(|(name, _)| source.is_none_or(|only| only == *name))
+            self.settings.current().sources.iter().filter(|(name, _)| source.is_none_or(|only| only == *name))
         {
             let Some(SourceGauges { queue_age, retrying, last_delivery_at, .. }) =
                 gauges.sources.iter().find(|found| found.name == *name)

@@ -14,6 +14,9 @@ use uuid::Uuid;
 use super::{EntityKey, checked_reason};
 use crate::{Actor, Admin, Error, Result};
 
+/// All readings share one declaration.
+const READS: Role = Act::ReadEvent.declaration().role;
+
 /// Whose bytes to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Payload {
@@ -106,7 +109,7 @@ impl Admin {
         key: &EntityKey,
         reason: Option<&str>,
     ) -> Result<EntityWithData> {
-        if !actor.may(Role::Reader) {
+        if !actor.may(READS) {
             return Ok(EntityWithData { entity: self.entity(actor, key).await?, data: None, redacted: true });
         }
         let mut reading = self.begin_reading(actor, reason).await?;
@@ -124,7 +127,7 @@ impl Admin {
         reason: Option<&str>,
     ) -> Result<EffectDetail> {
         let mut detail = self.effect(actor, id).await?;
-        if actor.may(Role::Reader) && detail.attempts.iter().any(|answered| answered.attempt.has_excerpt) {
+        if actor.may(READS) && detail.attempts.iter().any(|answered| answered.attempt.has_excerpt) {
             let mut reading = self.begin_reading(actor, reason).await?;
             detail.attempts = payloads::attempts(&mut reading.tx, id).await?;
             reading.finish(true, Act::ReadAttempts, &id.to_string()).await?;
@@ -133,7 +136,7 @@ impl Admin {
     }
 
     async fn begin_reading<'a>(&self, actor: &'a Actor, reason: Option<&'a str>) -> Result<Reading<'a>> {
-        actor.require(Role::Reader)?;
+        actor.require(READS)?;
         let reason = reason.map(checked_reason).transpose()?;
         Ok(Reading { tx: self.store.begin().await?, actor, reason })
     }

@@ -1,5 +1,6 @@
 //! What an operator may ask of the workers, and the job that each request is.
 
+use hookrail_core::action::{Eligible, Kinds};
 use hookrail_core::limits;
 use hookrail_core::rules::{Kind, Rules};
 use hookrail_core::words;
@@ -21,9 +22,10 @@ words! {
     pub enum Mode { #[default] Replay, Rebuild }
 }
 
-/// Defines a request for a job: its own fields, and those that all jobs share.
+/// Defines a request for a job: its own fields, and those that all jobs share. After them stands
+/// the field that names a handler version, if it has one.
 macro_rules! job_request {
-    ($(#[$meta:meta])* pub struct $name:ident { $($own:tt)* }) => {
+    ($(#[$meta:meta])* pub struct $name:ident { $($own:tt)* } $($version:ident)?) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
         #[serde(deny_unknown_fields)]
@@ -55,7 +57,7 @@ macro_rules! job_request {
         }
 
         impl $name {
-            pub(super) fn order(self, action: Action, handler_version: Option<String>) -> JobOrder {
+            pub(crate) fn for_job(self, action: Action) -> JobRequest {
                 let scope = Scope {
                     kind: self.kind,
                     entity_ids: self.entity_id.into_iter().chain(self.entity_ids).collect(),
@@ -67,7 +69,9 @@ macro_rules! job_request {
                     since: self.since,
                     until: self.until,
                 };
-                JobOrder { action, source: self.source, scope, handler_version, dry_run: self.dry_run, reason: self.reason }
+                let Self { source, dry_run, reason, $($version,)? .. } = self;
+                let handler_version = None$(.or($version))?;
+                JobRequest { action, source, scope, handler_version, dry_run, reason }
             }
         }
     };
@@ -80,7 +84,7 @@ job_request! {
         pub mode: Mode,
         /// The source's present rules, if unset.
         pub handler_version: Option<String>,
-    }
+    } handler_version
 }
 
 job_request! {
@@ -88,24 +92,8 @@ job_request! {
     pub struct ReviewRequest {}
 }
 
-words! {
-    pub enum ReviewAction { Apply, Dismiss, SkipGap, SkipGaps, Reconcile }
-}
-
-impl From<ReviewAction> for Action {
-    fn from(action: ReviewAction) -> Self {
-        match action {
-            ReviewAction::Apply => Self::Apply,
-            ReviewAction::Dismiss => Self::Dismiss,
-            ReviewAction::SkipGap => Self::SkipGap,
-            ReviewAction::SkipGaps => Self::SkipGaps,
-            ReviewAction::Reconcile => Self::Reconcile,
-        }
-    }
-}
-
 /// A job that has not been checked yet.
-pub(super) struct JobOrder {
+pub(crate) struct JobRequest {
     pub action: Action,
     pub source: String,
     pub scope: Scope,
@@ -114,10 +102,10 @@ pub(super) struct JobOrder {
     pub reason: String,
 }
 
-impl JobOrder {
+impl JobRequest {
     /// Refuses a scope that these rules can do nothing with, so that no job ends `done` in vain.
     pub fn check(&mut self, rules: &Rules) -> Result<()> {
-        let scope = &mut self.scope;
+        let (scope, selection) = (&mut self.scope, self.action.selection());
         let refuse = |why: String| Err(Error::Invalid(why));
         if scope.entity_ids.len() > NAMED {
             return refuse(format!("entity_ids: the limit is {NAMED}"));
@@ -130,12 +118,10 @@ impl JobOrder {
         if scope.since.zip(scope.until).is_some_and(|(since, until)| since >= until) {
             return refuse("since: it must be before `until`".into());
         }
-        if matches!(self.action, Action::SkipGap | Action::SkipGaps)
-            && scope.flag.is_some_and(|flag| flag != Flag::Gap)
-        {
-            return refuse("flag: only entities that have `gap` have one to skip".into());
+        if let Some(needed) = selection.flag.filter(|needed| scope.flag.is_some_and(|flag| flag != *needed)) {
+            return refuse(format!("flag: only entities that have `{needed}` have one to skip"));
         }
-        let decides = matches!(self.action, Action::Replay | Action::Apply | Action::Dismiss);
+        let decides = !matches!(selection.events, Eligible::All | Eligible::OfEntities);
         if decides && scope.status == Some(Status::Applied) {
             return refuse("status: an applied event is not decided again; rebuild its entity".into());
         }
@@ -144,13 +130,13 @@ impl JobOrder {
                 rules.entities.iter().filter(|(_, kind)| wanted(kind)).map(|(name, _)| name.as_str()),
             )
         };
-        let (able, needs) = match self.action {
-            Action::Reconcile => (names(&|kind| kind.reconcile.is_some()), "has `reconcile`"),
-            Action::SkipGap | Action::SkipGaps => {
+        let (able, needs) = match selection.kinds {
+            Kinds::Fetched => (names(&|kind| kind.reconcile.is_some()), "has `reconcile`"),
+            Kinds::Sequenced => {
                 (names(&|kind| kind.is_ordered_by(Order::Sequence)), "has `order = \"sequence\"`")
             }
-            _ if scope.kind.is_none() => return Ok(()),
-            _ => (names(&|_| true), "is in the rules"),
+            Kinds::Any if scope.kind.is_none() => return Ok(()),
+            Kinds::Any => (names(&|_| true), "is in the rules"),
         };
         match (scope.kind.as_deref(), able.as_slice()) {
             (_, []) => refuse(format!("no kind of the source {:?} {needs}", self.source)),
@@ -161,7 +147,7 @@ impl JobOrder {
                 scope.kind = Some((*only).into());
                 Ok(())
             }
-            (None, _) if self.action == Action::Reconcile && !scope.entity_ids.is_empty() => {
+            (None, _) if selection.kinds == Kinds::Fetched && !scope.entity_ids.is_empty() => {
                 refuse(format!("kind: say which these ids are: {}", able.join(", ")))
             }
             _ => Ok(()),

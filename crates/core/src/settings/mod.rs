@@ -1,10 +1,8 @@
 //! The settings file: its shape, its presets, and what is wrong with it.
 
 mod check;
-mod check_destination;
-mod check_kind;
-mod check_selectors;
 mod destination;
+mod handle;
 mod load;
 mod merge;
 mod problem;
@@ -16,6 +14,7 @@ mod units;
 use indexmap::IndexMap;
 
 pub use self::destination::{Breaker, Deliver, Destination, OnDead};
+pub use self::handle::{Live, SettingsHandle};
 pub use self::load::{Loaded, load};
 pub(crate) use self::problem::suggest;
 pub use self::problem::{Problem, Severity};

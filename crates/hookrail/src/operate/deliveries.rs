@@ -3,17 +3,17 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use hookrail_admin::service::{Header, Items};
-use hookrail_store::reports::deliveries::{Delivery, DeliveryDetail, DeliveryFilter};
+use hookrail_store::reports::deliveries::{DeliveryDetail, DeliveryFilter};
 use uuid::Uuid;
 
 use super::options::{NO_QUERY, Pages, Period, Purpose};
 use super::output::{at, fields, maybe, section, table};
-use super::{Run, Session, events};
+use super::{Run, Session, tables};
 
 #[derive(Args)]
 pub struct Deliveries {
     #[command(subcommand)]
-    action: Option<Action>,
+    command: Option<Command>,
     /// Of this source
     #[arg(long)]
     source: Option<String>,
@@ -33,7 +33,7 @@ pub struct Deliveries {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Command {
     /// Show a delivery with its events
     Show { id: Uuid },
     /// Print a delivery's original bytes
@@ -52,9 +52,9 @@ enum Action {
 
 impl Run for Deliveries {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Self { action, source, unread, provider_id, key_id, period: Period { since, until }, pages } =
+        let Self { command, source, unread, provider_id, key_id, period: Period { since, until }, pages } =
             self;
-        match action {
+        match command {
             None => {
                 let filter = DeliveryFilter {
                     source,
@@ -64,15 +64,15 @@ impl Run for Deliveries {
                     since,
                     until,
                 };
-                out.list(&api.list(&["deliveries"], &filter, &pages).await?, "deliveries", list)
+                out.list(&api.list(&["deliveries"], &filter, &pages).await?, "deliveries", tables::deliveries)
             }
-            Some(Action::Show { id }) => {
+            Some(Command::Show { id }) => {
                 out.show(&api.get(&["deliveries", &id.to_string()], NO_QUERY).await?, detail)
             }
-            Some(Action::Body { id, purpose }) => {
+            Some(Command::Body { id, purpose }) => {
                 out.bytes(&api.bytes(&["deliveries", &id.to_string(), "body"], &purpose).await?)
             }
-            Some(Action::Headers { id, purpose }) => out.show(
+            Some(Command::Headers { id, purpose }) => out.show(
                 &api.get(&["deliveries", &id.to_string(), "headers"], &purpose).await?,
                 |headers: &Items<Header>| {
                     table(
@@ -83,22 +83,6 @@ impl Run for Deliveries {
             ),
         }
     }
-}
-
-pub fn list(deliveries: &[Delivery]) -> String {
-    let row = |delivery: &Delivery| {
-        let Delivery { id, received_at, source, key_id, size, status, problem, .. } = delivery;
-        [
-            id.to_string(),
-            at(*received_at),
-            source.clone(),
-            maybe(key_id),
-            size.to_string(),
-            status.clone(),
-            maybe(problem),
-        ]
-    };
-    table(["ID", "RECEIVED", "SOURCE", "KEY", "BYTES", "STATUS", "PROBLEM"], deliveries.iter().map(row))
 }
 
 fn detail(DeliveryDetail { delivery, events }: &DeliveryDetail) -> String {
@@ -118,5 +102,5 @@ fn detail(DeliveryDetail { delivery, events }: &DeliveryDetail) -> String {
         ),
         ("sha256", delivery.sha256.clone()),
     ]);
-    head + &section("Events", events, events::list)
+    head + &section("Events", events, tables::events)
 }

@@ -1,50 +1,20 @@
 //! `hookrail destinations`
 
-use std::slice;
-
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::Args;
 use hookrail_admin::service::{Destination, Items};
 
-use super::options::{NO_QUERY, Why};
+use super::options::NO_QUERY;
 use super::output::{at, maybe, maybe_at, span, table};
 use super::{Run, Session};
 
 #[derive(Args)]
-pub struct Destinations {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
-
-#[derive(Subcommand)]
-enum Action {
-    /// Stop a destination's calls, and the clock that gives up on its effects
-    Pause(Switch),
-    /// End a pause
-    Resume(Switch),
-}
-
-#[derive(Args)]
-struct Switch {
-    name: String,
-    #[command(flatten)]
-    why: Why,
-}
+pub struct Destinations {}
 
 impl Run for Destinations {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let (verb, Switch { name, why }) = match self.action {
-            None => {
-                return out.show(&api.get(&["destinations"], NO_QUERY).await?, |all: &Items<Destination>| {
-                    list(&all.items)
-                });
-            }
-            Some(Action::Pause(switch)) => ("pause", switch),
-            Some(Action::Resume(switch)) => ("resume", switch),
-        };
-        out.show(&api.post(&["destinations", &name, verb], &why).await?, |destination| {
-            list(slice::from_ref(destination))
-        })
+        let all: Items<Destination> = api.get(&["destinations"], NO_QUERY).await?;
+        out.show(&all, |all| list(&all.items))
     }
 }
 

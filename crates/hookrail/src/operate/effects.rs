@@ -3,18 +3,19 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use hookrail_admin::service::{BulkRequest, BulkResult};
+use hookrail_core::action::EffectAction;
 use hookrail_core::words::{EffectStatus, EffectType};
 use hookrail_store::reports::effects::{Answered, Effect, EffectDetail, EffectFilter};
 use uuid::Uuid;
 
-use super::options::{Pages, Period, Purpose, Why, word};
+use super::options::{Pages, Period, Purpose, word};
 use super::output::{at, entity, fields, maybe, maybe_at, outcome, progress_bar, section, table};
 use super::{Run, Session};
 
 #[derive(Args)]
 pub struct Effects {
     #[command(subcommand)]
-    action: Option<Action>,
+    command: Option<Command>,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -22,7 +23,7 @@ pub struct Effects {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Command {
     /// Show an effect with its attempts
     Show {
         id: Uuid,
@@ -35,10 +36,6 @@ enum Action {
         #[command(flatten)]
         purpose: Purpose,
     },
-    /// Send dead and pending effects now, under the same idempotency keys
-    Retry(Mend),
-    /// Give up on dead effects, or with --status on pending ones, so that later ones go on
-    Skip(Mend),
 }
 
 #[derive(Args)]
@@ -62,102 +59,58 @@ struct Filter {
     period: Period,
 }
 
-#[derive(Args)]
-struct Mend {
-    /// These effects, rather than all that match the options
-    ids: Vec<Uuid>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    why: Why,
-    /// Only count them
-    #[arg(long)]
-    dry_run: bool,
-}
-
 impl Run for Effects {
-    async fn run(self, session: &Session) -> Result<()> {
-        let Session { api, out } = session;
-        match self.action {
+    async fn run(self, Session { api, out }: &Session) -> Result<()> {
+        match self.command {
             None => {
-                let Filter {
-                    destination,
-                    source,
-                    entity,
-                    status,
-                    effect_type,
-                    period: Period { since, until },
-                } = self.filter;
-                let filter = EffectFilter {
-                    destination,
-                    source,
-                    entity_id: entity,
-                    status,
-                    effect_type,
-                    since,
-                    until,
-                };
+                let Filter { destination, source, entity: entity_id, status, effect_type, period } =
+                    self.filter;
+                let Period { since, until } = period;
+                let filter =
+                    EffectFilter { destination, source, entity_id, status, effect_type, since, until };
                 out.list(&api.list(&["effects"], &filter, &self.pages).await?, "effects", list)
             }
-            Some(Action::Show { id, purpose }) => {
+            Some(Command::Show { id, purpose }) => {
                 out.show(&api.get(&["effects", &id.to_string()], &purpose).await?, detail)
             }
-            Some(Action::Body { id, purpose }) => {
+            Some(Command::Body { id, purpose }) => {
                 out.bytes(&api.bytes(&["effects", &id.to_string(), "body"], &purpose).await?)
             }
-            Some(Action::Retry(mend)) => mend.run(session, "retry", "Retried").await,
-            Some(Action::Skip(mend)) => mend.run(session, "skip", "Skipped").await,
         }
     }
 }
 
-impl Mend {
-    async fn run(self, Session { api, out }: &Session, verb: &str, past: &str) -> Result<()> {
-        let Self { ids, filter, why: Why { reason }, dry_run } = self;
-        let Filter {
-            destination,
-            source,
-            entity: entity_id,
-            status,
-            effect_type,
-            period: Period { since, until },
-        } = filter;
-        let mut request = BulkRequest {
-            reason,
-            dry_run: true,
-            ids,
-            destination,
-            source,
-            entity_id,
-            status,
-            effect_type,
-            since,
-            until,
-            cursor: None,
-        };
-        let counted: BulkResult = api.post(&["effects", verb], &request).await?;
-        if dry_run {
-            return out.show(&counted, |counted| {
-                format!("Effects that match: {}. Nothing was changed.", counted.remaining)
-            });
-        }
-        anyhow::ensure!(request.ids.is_empty() || counted.remaining > 0, "no such effect is pending or dead");
+/// Counts the effects first, and then calls until none remain.
+pub(super) async fn retry_or_skip(
+    Session { api, out }: &Session,
+    action: EffectAction,
+    path: &[&str],
+    mut request: BulkRequest,
+) -> Result<()> {
+    let dry_run = std::mem::replace(&mut request.dry_run, true);
+    let past = if action == EffectAction::Retry { "Retried" } else { "Skipped" };
+    let counted: BulkResult = api.post(path, &request).await?;
+    if dry_run {
+        return out.show(&counted, |counted| {
+            format!("Effects that match: {}. Nothing was changed.", counted.remaining)
+        });
+    }
+    anyhow::ensure!(request.ids.is_empty() || counted.remaining > 0, "no such effect is pending or dead");
 
-        let (bar, mut sum) = (progress_bar(counted.remaining.unsigned_abs())?, BulkResult::default());
-        request.dry_run = false;
-        loop {
-            let step: BulkResult =
-                api.post(&["effects", verb], &request).await.inspect_err(|_| bar.abandon())?;
-            (sum.changed, sum.left_alone) = (sum.changed + step.changed, sum.left_alone + step.left_alone);
-            sum.in_flight += step.in_flight;
-            bar.inc((step.changed + step.left_alone + step.in_flight) as u64);
-            request.cursor = step.next;
-            if request.cursor.is_none() {
-                break;
-            }
+    let (bar, mut sum) = (progress_bar(counted.remaining.unsigned_abs())?, BulkResult::default());
+    request.dry_run = false;
+    loop {
+        let step: BulkResult = api.post(path, &request).await.inspect_err(|_| bar.abandon())?;
+        (sum.changed, sum.left_alone) = (sum.changed + step.changed, sum.left_alone + step.left_alone);
+        sum.in_flight += step.in_flight;
+        bar.inc((step.changed + step.left_alone + step.in_flight) as u64);
+        request.cursor = step.next;
+        if request.cursor.is_none() {
+            break;
         }
-        bar.finish_and_clear();
-        out.show(&sum, |&BulkResult { changed, left_alone, in_flight, .. }| {
+    }
+    bar.finish_and_clear();
+    out.show(&sum, |&BulkResult { changed, left_alone, in_flight, .. }| {
             let mut text = format!("{past}: {changed}.");
             if left_alone > 0 {
                 text += &format!(" Left alone, because a later change has overtaken them or they were just delivered: {left_alone}.");
@@ -166,8 +119,7 @@ impl Mend {
                 text += &format!(" Being sent, and not skipped: {in_flight}. Pause the destination, and skip again.");
             }
             text
-        })
-    }
+})
 }
 
 fn status(effect: &Effect) -> String {

@@ -17,7 +17,7 @@ use crate::terminal::plain;
 #[derive(Args)]
 pub struct Entities {
     #[command(subcommand)]
-    action: Option<Action>,
+    command: Option<Command>,
     /// Of this source
     #[arg(long)]
     source: Option<String>,
@@ -41,7 +41,7 @@ pub struct Entities {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Command {
     /// Show an entity: its events in arrival and logical order, its evidence and its effects
     Show {
         #[command(flatten)]
@@ -70,25 +70,25 @@ enum Action {
 }
 
 #[derive(Args)]
-pub struct Named {
-    pub source: String,
-    pub kind: String,
-    pub id: String,
+struct Named {
+    source: String,
+    kind: String,
+    id: String,
 }
 
 impl Run for Entities {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Self { action, source, kind, id, state, flag, flagged, pages } = self;
-        match action {
+        let Self { command, source, kind, id, state, flag, flagged, pages } = self;
+        match command {
             None => {
                 let filter = EntityFilter { source, kind, id, state, flag, flagged: flagged.then_some(true) };
                 out.list(&api.list(&["entities"], &filter, &pages).await?, "entities", list)
             }
-            Some(Action::Show { entity: Named { source, kind, id }, limit, cursor }) => {
+            Some(Command::Show { entity: Named { source, kind, id }, limit, cursor }) => {
                 let page = PageQuery { limit: Some(limit), cursor };
                 out.show(&api.page(&["history"], &EntityKey { source, kind, id }, &page).await?, history)
             }
-            Some(Action::Data { entity: Named { source, kind, id }, purpose }) => {
+            Some(Command::Data { entity: Named { source, kind, id }, purpose }) => {
                 let query = [
                     ("source", source),
                     ("kind", kind),
@@ -102,7 +102,7 @@ impl Run for Entities {
                 );
                 out.show(&found, |found| lines(found.data.as_ref().map_or("null", |data| data.text())))
             }
-            Some(Action::Answer { id, purpose }) => {
+            Some(Command::Answer { id, purpose }) => {
                 out.bytes(&api.bytes(&["answers", &id.to_string(), "body"], &purpose).await?)
             }
         }

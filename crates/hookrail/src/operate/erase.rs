@@ -3,43 +3,23 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
-use clap::Args;
 use hookrail_admin::service::{EraseRequest, Receipt};
 
-use super::entities::Named;
-use super::options::Why;
 use super::output::{at, fields};
-use super::{Run, Session};
 use crate::terminal::plain;
 
-#[derive(Args)]
-pub struct Erase {
-    #[command(flatten)]
-    entity: Named,
-    #[command(flatten)]
-    why: Why,
-    /// Do not ask first. Only a terminal is asked
-    #[arg(long)]
-    yes: bool,
-}
-
-impl Run for Erase {
-    async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Named { source, kind, id } = self.entity;
-        if !self.yes && io::stdin().is_terminal() {
-            eprint!(
-                "Erase {}? It cannot be undone, and its undelivered effects are skipped. [y/N] ",
-                plain(&format!("{source} {kind} {id}"))
-            );
-            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was erased");
-        }
-        let request = EraseRequest { source, kind, entity_id: id, reason: self.why.reason };
-        out.show(&api.post(&["erasures"], &request).await?, receipt)
+/// Only a terminal is asked.
+pub fn confirm(EraseRequest { source, kind, entity_id, .. }: &EraseRequest) -> Result<()> {
+    if io::stdin().is_terminal() {
+        let entity = plain(&format!("{source} {kind} {entity_id}"));
+        eprint!("Erase {entity}? It cannot be undone, and its undelivered effects are skipped. [y/N] ");
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was erased");
     }
+    Ok(())
 }
 
-fn receipt(Receipt { id, at: when, erased_by, reason, source, entity, erased }: &Receipt) -> String {
+pub fn receipt(Receipt { id, at: when, erased_by, reason, source, entity, erased }: &Receipt) -> String {
     fields([
         ("receipt", id.to_string()),
         ("entity", format!("{source} {} {}", entity.kind, entity.id)),

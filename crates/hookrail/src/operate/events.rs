@@ -3,24 +3,24 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use hookrail_core::words::{Reason, Status};
-use hookrail_store::reports::events::{Event, EventDetail, EventFilter};
+use hookrail_store::reports::events::{EventDetail, EventFilter};
 use hookrail_store::reports::figures::{Unknown, Unknowns};
 use uuid::Uuid;
 
 use super::options::{NO_QUERY, Pages, Period, Purpose, word};
 use super::output::{at, entity, fields, maybe, maybe_at, outcome, section, table};
-use super::{Run, Session, deliveries, effects};
+use super::{Run, Session, effects, tables};
 
 #[derive(Args)]
 pub struct Events {
     #[command(subcommand)]
-    action: Option<Action>,
+    command: Option<Command>,
     #[command(flatten)]
     search: Search,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Command {
     /// Show an event with its deliveries, decisions and effects
     Show { id: Uuid },
     /// Print an event's payload
@@ -75,15 +75,15 @@ pub struct Search {
 impl Run for Events {
     async fn run(self, session: &Session) -> Result<()> {
         let Session { api, out } = session;
-        match self.action {
+        match self.command {
             None => self.search.run(session).await,
-            Some(Action::Show { id }) => {
+            Some(Command::Show { id }) => {
                 out.show(&api.get(&["events", &id.to_string()], NO_QUERY).await?, detail)
             }
-            Some(Action::Payload { id, purpose }) => {
+            Some(Command::Payload { id, purpose }) => {
                 out.bytes(&api.bytes(&["events", &id.to_string(), "payload"], &purpose).await?)
             }
-            Some(Action::Unknown { source }) => {
+            Some(Command::Unknown { source }) => {
                 out.show(&api.get(&["unknowns"], &[("source", source.unwrap_or_default())]).await?, unknowns)
             }
         }
@@ -108,27 +108,8 @@ impl Run for Search {
             since,
             until,
         };
-        out.list(&api.list(&["events"], &filter, &pages).await?, "events", list)
+        out.list(&api.list(&["events"], &filter, &pages).await?, "events", tables::events)
     }
-}
-
-pub fn list(events: &[Event]) -> String {
-    let row = |event: &Event| {
-        [
-            event.id.to_string(),
-            at(event.received_at),
-            event.source.clone(),
-            event.event_type.clone(),
-            entity(&event.entity),
-            maybe(&event.position),
-            maybe(&event.state),
-            outcome(event.status, event.reason),
-        ]
-    };
-    table(
-        ["ID", "RECEIVED", "SOURCE", "TYPE", "ENTITY", "POSITION", "STATE", "STATUS"],
-        events.iter().map(row),
-    )
 }
 
 fn detail(EventDetail { event, deliveries, decisions, effects }: &EventDetail) -> String {
@@ -162,7 +143,7 @@ fn detail(EventDetail { event, deliveries, decisions, effects }: &EventDetail) -
     [
         head,
         decisions,
-        section("Deliveries", deliveries, deliveries::list),
+        section("Deliveries", deliveries, tables::deliveries),
         section("Effects", effects, effects::list),
     ]
     .concat()

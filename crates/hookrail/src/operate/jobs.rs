@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use hookrail_store::jobs::{Action as JobAction, ItemResult, Job, JobStatus, Phase, Summary};
+use hookrail_core::action::JobAction;
+use hookrail_store::jobs::{ItemResult, Job, JobStatus, Phase, Summary};
 use hookrail_store::reports::Page;
 use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
 use uuid::Uuid;
 
 use super::client::Away;
-use super::options::{NO_QUERY, Pages, Why, word};
+use super::options::{NO_QUERY, Pages, word};
 use super::output::{at, entity, fields, joined, maybe, maybe_at, outcome, progress_bar, section, table};
 use super::{Run, Session};
 use crate::terminal::plain;
@@ -24,7 +25,7 @@ const SAMPLE: usize = 20;
 #[derive(Args)]
 pub struct Jobs {
     #[command(subcommand)]
-    command: Option<Action>,
+    command: Option<Command>,
     /// Of this source
     #[arg(long)]
     source: Option<String>,
@@ -39,7 +40,7 @@ pub struct Jobs {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum Command {
     /// Show a job as it stands
     Show { id: Uuid },
     /// Wait for a job to end, with a progress bar
@@ -53,12 +54,6 @@ enum Action {
         #[command(flatten)]
         pages: Pages,
     },
-    /// Stop a job. What it has done stays done
-    Cancel {
-        id: Uuid,
-        #[command(flatten)]
-        why: Why,
-    },
 }
 
 impl Run for Jobs {
@@ -70,13 +65,10 @@ impl Run for Jobs {
                 "jobs",
                 list,
             ),
-            Some(Action::Show { id }) => out.show(&read(session, id).await?, summary),
-            Some(Action::Follow { id }) => follow(session, read(session, id).await?).await,
-            Some(Action::Items { id, result, pages }) => {
+            Some(Command::Show { id }) => out.show(&read(session, id).await?, summary),
+            Some(Command::Follow { id }) => follow(session, read(session, id).await?).await,
+            Some(Command::Items { id, result, pages }) => {
                 out.list(&read_items(session, id, result, &pages).await?, "items", items)
-            }
-            Some(Action::Cancel { id, why }) => {
-                out.show(&api.post(&["jobs", &id.to_string(), "cancel"], &why).await?, summary)
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The operator API from a terminal. Nothing here reaches the database: roles and audit apply as to any client.
 
+pub mod actions;
 mod audit;
 mod client;
 mod deliveries;
@@ -13,17 +14,19 @@ mod jobs;
 mod options;
 mod output;
 mod review;
-mod scope;
 mod status;
+mod tables;
 
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::{ArgMatches, Args, Subcommand};
+use hookrail_core::action::Action;
 
 use self::client::Client;
+use self::options::Connection;
 use self::output::Output;
 
 #[derive(Subcommand)]
@@ -44,14 +47,9 @@ pub enum Command {
     Destinations(Call<destinations::Destinations>),
     /// List the events in review, apply or dismiss them, or skip a gap
     Review(Call<review::Review>),
-    /// Decide events again from their original bytes, or rebuild entities
-    Replay(Call<scope::Replay>),
-    /// Fetch entities from their provider
     Reconcile(Call<review::Reconcile>),
     /// List, follow or cancel replays and review decisions
     Jobs(Call<jobs::Jobs>),
-    /// Remove one entity's payloads, data, effect bodies and answers
-    Erase(Call<erase::Erase>),
     /// List the rules that each source has had, or print one version
     Handlers(Call<handlers::Handlers>),
     /// Read the audit log
@@ -59,16 +57,11 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    after_help = "Calls the gateway at HOOKRAIL_URL, or else at the settings' ops_listen, with the token in HOOKRAIL_TOKEN."
-)]
 pub struct Call<A: Args> {
     #[command(flatten)]
     args: A,
-    /// Print the API's answer as JSON. A stored body is always printed as it is
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 struct Session {
@@ -76,12 +69,18 @@ struct Session {
     out: Output,
 }
 
+impl Session {
+    fn new(config: &Path, json: bool) -> Result<Self> {
+        Ok(Self { api: Client::new(config)?, out: Output { json } })
+    }
+}
+
 trait Run {
     async fn run(self, session: &Session) -> Result<()>;
 }
 
 pub async fn run(command: Command, config: &Path) -> Result<ExitCode> {
-    let outcome = match command {
+    finish(match command {
         Command::Status(call) => make(call, config).await,
         Command::Stats(call) => make(call, config).await,
         Command::Events(call) => make(call, config).await,
@@ -90,13 +89,19 @@ pub async fn run(command: Command, config: &Path) -> Result<ExitCode> {
         Command::Effects(call) => make(call, config).await,
         Command::Destinations(call) => make(call, config).await,
         Command::Review(call) => make(call, config).await,
-        Command::Replay(call) => make(call, config).await,
         Command::Reconcile(call) => make(call, config).await,
         Command::Jobs(call) => make(call, config).await,
-        Command::Erase(call) => make(call, config).await,
         Command::Handlers(call) => make(call, config).await,
         Command::Audit(call) => make(call, config).await,
-    };
+    })
+}
+
+pub async fn act(action: &Action, matches: &ArgMatches, config: &Path) -> Result<ExitCode> {
+    let session = Session::new(config, matches.get_flag("json"))?;
+    finish(actions::run(action, matches, &session).await)
+}
+
+fn finish(outcome: Result<()>) -> Result<ExitCode> {
     // `| head` has read all that it wants.
     let unread = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -105,5 +110,5 @@ pub async fn run(command: Command, config: &Path) -> Result<ExitCode> {
 }
 
 async fn make<A: Args + Run>(call: Call<A>, config: &Path) -> Result<()> {
-    call.args.run(&Session { api: Client::new(config)?, out: Output { json: call.json } }).await
+    call.args.run(&Session::new(config, call.connection.json)?).await
 }

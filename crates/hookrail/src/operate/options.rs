@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use clap::Args;
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hookrail_core::settings::Span;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,6 +13,18 @@ use strum::VariantArray;
 
 /// A request without a query.
 pub const NO_QUERY: &[(&str, &str); 0] = &[];
+
+#[derive(Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Calls the gateway at HOOKRAIL_URL, or else at the settings' ops_listen, with the \
+                  token in HOOKRAIL_TOKEN."
+)]
+pub struct Connection {
+    /// Print the API's answer as JSON. A stored body is always printed as it is
+    #[arg(long, global = true)]
+    pub json: bool,
+}
 
 #[derive(Args)]
 pub struct Pages {
@@ -44,13 +56,6 @@ pub struct Period {
 }
 
 #[derive(Args, Serialize)]
-pub struct Why {
-    /// Why, for the audit log
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    pub reason: String,
-}
-
-#[derive(Args, Serialize)]
 pub struct Purpose {
     /// Why the payload is read, for the audit log
     #[arg(long)]
@@ -65,7 +70,7 @@ where
     PossibleValuesParser::new(W::VARIANTS.iter().map(|word| (*word).into())).try_map(|text| text.parse::<W>())
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || {
         let span: Span = serde_json::from_value(text.trim().trim_end_matches("ago").into()).ok()?;
         Timestamp::now().checked_sub(span.0).ok()

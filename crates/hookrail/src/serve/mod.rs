@@ -35,14 +35,14 @@ pub async fn gateway(path: &Path, logs: logs::Options) -> Result<()> {
     let config = Config::load(path, Needs { outbound: false, ..Needs::ALL })?;
     logs.install();
     let stop = prepare(&config).await?;
-    roles::gateway(&config, stop).await?.await
+    roles::gateway(&config, &config.handle(), stop).await?.await
 }
 
 pub async fn worker(path: &Path, logs: logs::Options) -> Result<()> {
     let config = Config::load(path, Needs { inbound: false, ..Needs::ALL })?;
     logs.install();
     let stop = prepare(&config).await?;
-    roles::worker(&config, None, stop).await?.await
+    roles::worker(&config, &config.handle(), None, stop).await?.await
 }
 
 pub async fn dev(path: &Path, stand_in: bool) -> Result<()> {
@@ -56,8 +56,9 @@ pub async fn dev(path: &Path, stand_in: bool) -> Result<()> {
     }
     apply_migrations(&config).await?;
     let stop = prepare(&config).await?;
-    let worker = roles::worker(&config, Some(Arc::new(narrate::report)), stop.clone()).await?;
-    let gateway = roles::gateway(&config, stop).await?;
+    let handle = config.handle();
+    let worker = roles::worker(&config, &handle, Some(Arc::new(narrate::report)), stop.clone()).await?;
+    let gateway = roles::gateway(&config, &handle, stop).await?;
     narrate::welcome(&config.settings);
     tokio::try_join!(gateway, worker).map(drop)
 }

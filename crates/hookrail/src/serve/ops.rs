@@ -1,7 +1,6 @@
 //! The listener for operators and their tools: health, metrics and, on a gateway, the admin routes.
 
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
@@ -9,7 +8,7 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::Result;
 use hookrail_admin::Admin;
-use hookrail_core::settings::Settings;
+use hookrail_core::settings::SettingsHandle;
 use hookrail_gateway::{KEEP_ALIVE, Problem};
 use hookrail_store::Store;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
@@ -24,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Ops {
     pub registry: Registry,
     pub store: Store,
-    pub gateway: Option<(Admin, Arc<Settings>)>,
+    pub gateway: Option<(Admin, SettingsHandle)>,
     pub stop: CancellationToken,
 }
 
@@ -81,7 +80,7 @@ async fn metrics(ops: Data<Ops>) -> Result<HttpResponse, Problem> {
     if let Some((_, settings)) = &ops.gateway {
         let stored =
             timeout(PATIENCE, hookrail_store::gauges::read(&ops.store)).await.ok().and_then(Result::ok);
-        families.extend(gauges::export(stored.as_ref(), settings).map_err(failed)?.gather());
+        families.extend(gauges::export(stored.as_ref(), &settings.current()).map_err(failed)?.gather());
     }
     Ok(HttpResponse::Ok()
         .content_type(TEXT_FORMAT)

@@ -6,10 +6,10 @@ use std::net::{SocketAddr, TcpListener};
 use anyhow::{Result, anyhow};
 use hookrail_admin::Admin;
 use hookrail_broker::Broker;
-use hookrail_core::verify::Endpoint;
-use hookrail_gateway::Gateway;
+use hookrail_core::settings::SettingsHandle;
+use hookrail_gateway::{Server, Services};
 use hookrail_store::{Store, handlers};
-use hookrail_worker::{Observer, Parts, Worker};
+use hookrail_worker::{Observer, Worker};
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -24,29 +24,24 @@ const OPS_CONNECTIONS: usize = 2;
 
 pub async fn gateway(
     config: &Config,
+    handle: &SettingsHandle,
     stop: CancellationToken,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let (settings, registry) = (&config.settings, registry()?);
-    let endpoints = settings.sources.iter().map(|(name, source)| {
-        Endpoint::new(name, source, &*config.secrets)
-            .map_err(|problem| Invalid::because(format!("sources.{name}.{problem}")))
-    });
     let background = store(config, BACKGROUND_CONNECTIONS)?;
-    let gateway = Gateway {
-        settings: settings.gateway.clone(),
-        endpoints: endpoints.collect::<Result<_, _>>()?,
+    let services = Services {
         ingest: store(config, hookrail_gateway::CONNECTIONS)?,
+        background: background.clone(),
         broker: broker(config, &background)?,
         metrics: hookrail_gateway::Metrics::new(&registry)?,
-        background,
     };
-    let admin = Admin::new(store(config, ADMIN_CONNECTIONS)?, settings.clone(), &*config.secrets)
-        .map_err(Invalid::because)?;
-    handlers::mark_served(&gateway.background, settings).await?;
+    let gateway = Server::new(handle, services).map_err(Invalid::because)?;
+    let admin = Admin::following(handle, store(config, ADMIN_CONNECTIONS)?).map_err(Invalid::because)?;
+    handlers::mark_served(&background, settings).await?;
     let ops = Ops {
         registry,
         store: store(config, OPS_CONNECTIONS)?,
-        gateway: Some((admin, settings.clone())),
+        gateway: Some((admin, handle.clone())),
         stop: stop.clone(),
     };
     let listener = listen(settings.gateway.listen, "gateway.listen")?;
@@ -57,22 +52,16 @@ pub async fn gateway(
 
 pub async fn worker(
     config: &Config,
+    handle: &SettingsHandle,
     observer: Option<Observer>,
     stop: CancellationToken,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let (settings, registry) = (&config.settings, registry()?);
     let ops_listener = listen(settings.worker.ops_listen, "worker.ops_listen")?;
     let pool = store(config, Worker::connections(settings))?;
-    let parts = Parts {
-        settings: settings.clone(),
-        secrets: config.secrets.clone(),
-        broker: broker(config, &pool)?,
-        store: pool,
-        metrics: hookrail_worker::Metrics::new(&registry, settings)?,
-        observer,
-        stop: stop.clone(),
-    };
-    let worker = Worker::prepare(parts).await.map_err(|error| anyhow!("{error}"))?;
+    let (broker, metrics) = (broker(config, &pool)?, hookrail_worker::Metrics::new(&registry, settings)?);
+    let worker = Worker::new(handle.clone(), pool, broker, metrics, observer, stop.clone()).await;
+    let worker = worker.map_err(|error| anyhow!("{error}"))?;
     let ops = Ops { registry, store: store(config, 1)?, gateway: None, stop };
     tracing::info!(ops_listen = %ops_listener.local_addr()?, "the worker is running");
     Ok(ops.serve_during(ops_listener, async { Ok(worker.run().await?) }))

@@ -10,11 +10,15 @@ use hookrail_core::read::{Identity, Item};
 use uuid::Uuid;
 
 use super::keys::{Candidate, Holder, Slot, holder_of};
-use crate::sql::Params;
+use crate::sql::{Params, batch};
 use crate::{Result, Tx, reread};
 
 /// What the claim on a former key says of its event: nothing. No other event contradicts it.
 pub(super) const PLACEHOLDER: Identity = Identity { content: 0, reader: 0 };
+
+batch! {
+    struct Alias { event_id: Uuid, key_hash: Uuid }
+}
 
 /// Hands the slots that a duplicate has got to the event that it repeats, and notes every slot that
 /// is not its event's own, so that it is purged with the event.
@@ -23,17 +27,17 @@ pub(super) async fn cross(
     candidates: &mut [Candidate<'_>],
     holders: &mut HashMap<Slot, Holder>,
 ) -> Result<()> {
-    let mut aliases = Vec::<(Uuid, Uuid)>::new();
+    let mut aliases = Vec::new();
     for candidate in candidates {
         let Some(former_slot) = candidate.former_slot.take() else { continue };
         let (own, former) = (holder_of(holders, candidate.slot)?, holder_of(holders, former_slot)?);
         if former.id == candidate.id {
-            aliases.push((own.id, former_slot.0));
+            aliases.push(Alias { event_id: own.id, key_hash: former_slot.key_hash });
         } else if own.id == candidate.id
             && former.identity != PLACEHOLDER
             && is_same_event(tx, candidate, former).await?
         {
-            aliases.push((former.id, candidate.slot.0));
+            aliases.push(Alias { event_id: former.id, key_hash: candidate.slot.key_hash });
             holders.insert(candidate.slot, Holder { identity: own.identity, ..former.clone() });
         }
     }
@@ -42,10 +46,13 @@ pub(super) async fn cross(
     }
     // These rows are this transaction's own, so nobody waits for the update who did not for the insert.
     let sql = "
-        with noted as (insert into key_aliases (event_id, key_hash) select * from unnest($1, $2) on conflict do nothing)
-        update event_keys as k set event_id = alias.event_id from unnest($1, $2) as alias (event_id, key_hash)
-        where k.key_hash = any($2) and (k.key_hash, k.variant) = (alias.key_hash, 0) and k.event_id <> alias.event_id";
-    tx.run(sql, Params::new().each(&aliases, |alias| alias.0).each(&aliases, |alias| alias.1)).await.map(drop)
+        with noted as (
+            insert into key_aliases (event_id, key_hash)
+            select event_id, key_hash from $alias on conflict do nothing)
+        update event_keys as k set event_id = alias.event_id from $alias
+        where k.key_hash = any(array[alias.key_hash]) and k.variant = 0
+          and k.event_id <> alias.event_id";
+    tx.run(sql, Params::new().batch("alias", aliases)).await.map(drop)
 }
 
 /// What the candidate's rules make of the event that has claimed its key as a former one, if they

@@ -11,11 +11,18 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{Delivery, former_keys};
-use crate::sql::{Params, Row, column};
+use crate::sql::{Params, Row, batch, column};
 use crate::{Error, Result, Tx, handlers};
 
-/// A row of `event_keys`: the hash of a key, and a variant of it.
-pub(super) type Slot = (Uuid, i32);
+batch! {
+    /// What a row of `event_keys` is unique by.
+    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+    pub(super) struct Slot { pub key_hash: Uuid, variant: i32 }
+}
+
+batch! {
+    struct Claim { key_hash: Uuid, variant: i32, event_id: Uuid, content: i64, reader: i32 }
+}
 
 /// The variant of an event whose key is another's former key. Those of events that reuse a key are odd.
 const BESIDE_FORMER: i32 = 2;
@@ -37,7 +44,7 @@ pub(super) struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     pub fn new(carrier: usize, delivery: &'a Delivery, item: &'a Item, id: Uuid) -> Self {
         let key = item.key.clone().unwrap_or_else(|| id.to_string());
-        let slot = |key: &str| (key_hash(&delivery.source, key), 0);
+        let slot = |key: &str| Slot { key_hash: key_hash(&delivery.source, key), variant: 0 };
         Self {
             carrier,
             delivery,
@@ -50,7 +57,7 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn reuses_key(&self) -> bool {
-        self.slot.1 & 1 == 1
+        self.slot.variant & 1 == 1
     }
 }
 
@@ -94,7 +101,7 @@ pub(super) async fn claim<'a>(
                 |first: Identity, content: i64| (content != first.content).then_some(content as i32 | 1);
             let next_variant = match holder.identity {
                 _ if candidate.reuses_key() => None,
-                former_keys::PLACEHOLDER if candidate.slot.1 == 0 => {
+                former_keys::PLACEHOLDER if candidate.slot.variant == 0 => {
                     let first = former_keys::identity_under_same_key(tx, &candidate, holder).await?;
                     first.map_or(Some(BESIDE_FORMER), |first| {
                         variant_beside(first, candidate.item.identity.content)
@@ -107,7 +114,7 @@ pub(super) async fn claim<'a>(
             };
             match next_variant {
                 Some(variant) => {
-                    candidate.slot.1 = variant;
+                    candidate.slot.variant = variant;
                     candidates.push(candidate);
                 }
                 None => duplicates.push((candidate, holder.clone())),
@@ -126,18 +133,18 @@ pub(super) fn holder_of(holders: &HashMap<Slot, Holder>, slot: Slot) -> Result<&
 
 /// Gives the ids of those that have got a slot.
 async fn insert(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashSet<Uuid>> {
-    let own = candidates.iter().map(|candidate| (candidate.slot, candidate.id, candidate.item.identity));
-    let former = candidates
-        .iter()
-        .filter_map(|candidate| Some((candidate.former_slot?, candidate.id, former_keys::PLACEHOLDER)));
-    let claims = Vec::from_iter(own.chain(former));
-    let params = Params::new()
-        .each(&claims, |((hash, _), ..)| *hash)
-        .each(&claims, |((_, variant), ..)| *variant)
-        .each(&claims, |(_, event, _)| *event)
-        .each(&claims, |(.., identity)| identity.content)
-        .each(&claims, |(.., identity)| identity.reader);
-    Ok(column(&tx.routine("claim_keys", "*", params).await?, "claimed")?.into_iter().collect())
+    let claim = |Slot { key_hash, variant }, event_id, Identity { content, reader }| Claim {
+        key_hash,
+        variant,
+        event_id,
+        content,
+        reader,
+    };
+    let own = candidates.iter().map(|one| claim(one.slot, one.id, one.item.identity));
+    let former =
+        candidates.iter().filter_map(|one| Some(claim(one.former_slot?, one.id, former_keys::PLACEHOLDER)));
+    let params = Params::new().batch("new", own.chain(former));
+    Ok(column(&tx.routine("insert_keys", "*", params).await?, "claimed")?.into_iter().collect())
 }
 
 /// A statement of its own: the insert's snapshot is older than the commits that it waited for.
@@ -145,13 +152,11 @@ async fn holders(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashMap<Sl
     if candidates.is_empty() {
         return Ok(HashMap::new());
     }
-    let slots = Vec::from_iter(
-        candidates.iter().flat_map(|candidate| [candidate.slot].into_iter().chain(candidate.former_slot)),
-    );
+    let slots = candidates.iter().flat_map(|one| [one.slot].into_iter().chain(one.former_slot));
     let sql = "
         select key_hash, variant, k.event_id, k.content, k.reader, coalesce(e.erased, false) as erased,
                coalesce(e.first_version, e.handler_version) as handler_version, coalesce(e.item, '') as item, e.occurred_at
-        from unnest($1, $2) as wanted (key_hash, variant) join event_keys as k using (key_hash, variant)
+        from $wanted join event_keys as k using (key_hash, variant)
         left join lateral (select * from events where id = k.event_id offset 0) as e on true";
     let holder = |row: &Row| {
         let holder = Holder {
@@ -162,9 +167,9 @@ async fn holders(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashMap<Sl
             item: row.get("item")?,
             occurred_at: row.get("occurred_at")?,
         };
-        Ok(((row.get("key_hash")?, row.get("variant")?), holder))
+        Ok((Slot { key_hash: row.get("key_hash")?, variant: row.get("variant")? }, holder))
     };
-    let params = Params::new().each(&slots, |slot| slot.0).each(&slots, |slot| slot.1);
+    let params = Params::new().batch("wanted", slots);
     tx.rows(sql, params).await?.iter().map(holder).collect()
 }
 

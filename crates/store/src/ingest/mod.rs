@@ -2,6 +2,7 @@
 
 mod former_keys;
 mod keys;
+mod rows;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -11,10 +12,12 @@ use hookrail_core::event::{Reading, Subject};
 use hookrail_core::read::Item;
 use hookrail_core::rules::Handler;
 use jiff::Timestamp;
+
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use self::keys::Candidate;
+use self::rows::{DeliveryRow, EventRow, PayloadRow, RepeatRow};
 use crate::events::ReadingRow;
 use crate::outbox::Work;
 use crate::sql::{Bytea, Params, column};
@@ -54,29 +57,31 @@ pub struct Stored {
 pub async fn store(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored>> {
     let mut tx = store.begin().await?;
     let (stored, repeats) = add_events(&mut tx, deliveries, 0).await?;
-    let kept = Vec::from_iter(
-        deliveries.iter().zip(&stored).filter(|(_, stored)| !stored.carries_erased).map(|(kept, _)| *kept),
-    );
-    let params = Params::new()
-        .each(deliveries, |delivery| delivery.id)
-        .each(deliveries, |delivery| delivery.received_at)
-        .each(deliveries, |delivery| delivery.body.len())
-        .each(deliveries, |delivery| &delivery.source)
-        .each(deliveries, |delivery| delivery.environment.as_ref())
-        .each(deliveries, |delivery| {
-            if delivery.items.is_empty() && delivery.problem.is_some() { "received" } else { "validated" }
-        })
-        .each(deliveries, |delivery| delivery.problem.as_ref())
-        .each(deliveries, |delivery| delivery.provider_id.as_ref())
-        .each(deliveries, |delivery| delivery.key_id.as_ref())
-        .each(deliveries, |delivery| &delivery.handler.version)
-        .each(deliveries, |delivery| Bytea(Sha256::digest(&delivery.body).to_vec()))
-        .each(&kept, |delivery| delivery.id)
-        .each(&kept, |delivery| delivery.headers.as_bytes())
-        .each(&kept, |delivery| &delivery.body[..])
-        .each(&repeats, |(event, _)| *event)
-        .each(&repeats, |(_, delivery)| *delivery);
-    tx.routine("store_deliveries", "*", params).await?;
+    let kept = deliveries.iter().zip(&stored).filter(|(_, stored)| !stored.carries_erased);
+    let payloads = kept.map(|(delivery, _)| PayloadRow {
+        id: delivery.id,
+        headers: Some(delivery.headers.as_bytes()),
+        body: &delivery.body,
+    });
+    let rows = deliveries.iter().map(|delivery| DeliveryRow {
+        id: delivery.id,
+        received_at: delivery.received_at,
+        size: delivery.body.len(),
+        source: &delivery.source,
+        environment: delivery.environment.as_deref(),
+        status: if delivery.items.is_empty() && delivery.problem.is_some() {
+            "received"
+        } else {
+            "validated"
+        },
+        problem: delivery.problem.as_deref(),
+        provider_id: delivery.provider_id.as_deref(),
+        key_id: delivery.key_id.as_deref(),
+        handler_version: &delivery.handler.version,
+        sha256: Bytea(Sha256::digest(&delivery.body).to_vec()),
+    });
+    let params = Params::new().batch("new", rows).batch("payload", payloads).batch("repeat", repeats);
+    tx.routine("insert_deliveries", "*", params).await?;
     crash::point("ingest-before-commit");
     tx.commit().await?;
     crash::point("ingest-after-commit");
@@ -96,12 +101,12 @@ pub async fn store_reread(tx: &mut Tx, mut delivery: Delivery) -> Result<Vec<Sub
     Ok(add_events(tx, &[&delivery], taken).await?.0.into_iter().flat_map(subjects).collect())
 }
 
-/// Also returns (event, delivery) for each delivery that repeats an event.
+/// Also returns the events that the deliveries repeat.
 async fn add_events(
     tx: &mut Tx,
     deliveries: &[&Delivery],
     numbers_taken: usize,
-) -> Result<(Vec<Stored>, Vec<(Uuid, Uuid)>)> {
+) -> Result<(Vec<Stored>, HashSet<RepeatRow>)> {
     let mut candidates = Vec::new();
     for (carrier, delivery) in deliveries.iter().enumerate() {
         let ids = (numbers_taken + 1..).map(|number| ids::event_of(delivery.id, number));
@@ -117,7 +122,8 @@ async fn add_events(
         stored[candidate.carrier].duplicates += 1;
         stored[candidate.carrier].carries_erased |= first.erased;
         let is_later = ids::delivery_of(first.id) != candidate.delivery.id;
-        repeats.extend(is_later.then_some((first.id, candidate.delivery.id)));
+        repeats
+            .extend(is_later.then_some(RepeatRow { event_id: first.id, delivery_id: candidate.delivery.id }));
     }
     for (candidate, (work, is_behind)) in new.iter().zip(insert_events(tx, &new).await?) {
         if is_behind {
@@ -126,7 +132,7 @@ async fn add_events(
             stored[candidate.carrier].work.push(work);
         }
     }
-    Ok((stored, repeats.into_iter().collect()))
+    Ok((stored, repeats))
 }
 
 /// Each one's reading, with what only the stored events can say of it.
@@ -153,31 +159,30 @@ async fn insert_events(tx: &mut Tx, new: &[Candidate<'_>]) -> Result<Vec<(Work, 
     if new.is_empty() {
         return Ok(Vec::new());
     }
-    let (mut rows, mut messages) = (Vec::new(), Vec::new());
+    let (mut rows, mut events, mut payloads, mut messages) = (vec![], vec![], vec![], vec![]);
     for (candidate, reading) in new.iter().zip(readings(tx, new).await?) {
-        let Candidate { delivery, item, id, .. } = *candidate;
-        let routing_key = reading.entity_id.as_ref().unwrap_or(&candidate.key).clone();
+        let Candidate { delivery, item, id, ref key, .. } = *candidate;
+        let routing_key = reading.entity_id.as_ref().unwrap_or(key).clone();
         let row = ReadingRow::new(id, &delivery.source, &delivery.handler, reading, &item.payload)?;
         messages.push(Work { subject: row.subject, routing_key });
         rows.push(row);
+        // A payload that is its delivery's whole body is not stored a second time.
+        let body = item.payload.text().as_bytes();
+        let own_payload = delivery.body.trim_ascii() != body;
+        payloads.extend(own_payload.then_some(PayloadRow { id, headers: None, body }));
+        events.push(EventRow {
+            source: &delivery.source,
+            key,
+            item: Some(&*item.path).filter(|path| !path.is_empty()),
+            received_at: delivery.received_at,
+            occurred_at: item.occurred_at,
+            size: body.len(),
+            own_payload,
+        });
     }
-    // A payload that is its delivery's whole body is not stored a second time.
-    let is_own = |candidate: &Candidate<'_>| {
-        candidate.delivery.body.trim_ascii() != candidate.item.payload.text().as_bytes()
-    };
-    let own = Vec::from_iter(new.iter().filter(|candidate| is_own(candidate)));
-    let params = ReadingRow::params(&rows)
-        .each(new, |candidate| &candidate.delivery.source)
-        .each(new, |candidate| &candidate.key)
-        .each(new, |candidate| Some(&candidate.item.path).filter(|path| !path.is_empty()))
-        .each(new, |candidate| candidate.delivery.received_at)
-        .each(new, |candidate| candidate.item.occurred_at)
-        .each(new, |candidate| candidate.item.payload.text().len())
-        .each(new, is_own)
-        .each(&own, |candidate| candidate.id)
-        .each(&own, |candidate| candidate.item.payload.text().as_bytes());
+    let params = Params::new().batch("reading", rows).batch("event", events).batch("payload", payloads);
     let behind =
-        HashSet::<Subject>::from_iter(column(&tx.routine("store_events", "*", params).await?, "behind")?);
+        HashSet::<Subject>::from_iter(column(&tx.routine("insert_events", "*", params).await?, "behind")?);
     let with_backlog = |work: Work| {
         let is_behind = behind.contains(&work.subject);
         (work, is_behind)

@@ -1,41 +1,28 @@
 //! Jobs: an operator's request that workers carry out, entity by entity.
 //!
 //! A job first lists the subjects in its scope, and then works through them. Each step is one
-//! transaction that holds the job's row, so a worker's death loses nothing and needs no lease.
+//! transaction that holds the job's row, so a worker's death loses nothing. Only a call to a
+//! provider is made between two transactions, under a lease: see [`RunningJob::call_outside`].
+//!
+//! [`Job`] is the operator API's answer, and [`RunningJob`] is the row that workers go by.
 
 mod items;
+mod running;
 mod scope;
 
+pub use hookrail_core::action::JobAction as Action;
 use hookrail_core::words;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-pub use self::items::{Item, ItemResult, Summary, finish_items, list_more, waiting_items};
+pub use self::items::{Item, ItemResult, Summary, finish_items};
+pub use self::running::RunningJob;
 pub use self::scope::Scope;
-use crate::reports::record::{Record, record};
 use crate::sql::{Bytea, Params, stored_words};
-use crate::{Result, Tx, strict};
-
-words! {
-    #[derive(utoipa::ToSchema)]
-    pub enum Action {
-        /// Reads events again from their bytes, and decides those that were not applied.
-        Replay,
-        /// Computes entities anew from all their evidence.
-        Rebuild,
-        /// Applies events that are in review, held or failed, whatever the rules say. With the scope's
-        /// `status` or `event_id`, ignored ones too.
-        Apply,
-        /// Sets aside events that are in review, held, failed or of an unknown state.
-        Dismiss,
-        /// Stops waiting for each entity's first gap.
-        SkipGap,
-        /// Stops waiting for all of each entity's gaps.
-        SkipGaps,
-        /// Fetches entities from the provider.
-        Reconcile,
-    }
-}
+use crate::sql::{Record, record};
+use crate::{Result, Tx};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 words! {
     #[derive(utoipa::ToSchema)]
@@ -70,6 +57,7 @@ pub struct NewJob {
 
 record! {
     /// A replay, a rebuild, a review decision or a request to reconcile, which workers carry out.
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Job {
         pub id: Uuid,
         pub action: Action,
@@ -81,7 +69,7 @@ record! {
         pub requested_by: String,
         pub status: JobStatus,
         pub phase: Phase,
-        /// How far the phase has come.
+        /// No part of the API: it is here for the deprecated functions.
         #[serde(skip)]
         pub cursor: Option<Uuid>,
         /// How many entities, and events without one, are in scope. It grows until the phase is `working`.
@@ -128,17 +116,6 @@ pub async fn end(tx: &mut Tx, id: Uuid, status: JobStatus, error: Option<&str>) 
     Ok(tx.run(sql, Params::new().one(id).one(status).one(error)).await? > 0)
 }
 
-/// Locks the running job that has waited longest for its next step.
-pub async fn take(tx: &mut Tx) -> Result<Option<Job>> {
-    let sql = "
-        update jobs set worked_at = now()
-        where id = (select id from jobs where status = 'running' order by worked_at limit 1 for no key update skip locked) returning *";
-    let Some(row) = tx.row(sql, Params::new()).await? else { return Ok(None) };
-    // Without a part of its scope, a job would do more than was asked.
-    let scope = strict::from_json("the job", row.bytes("scope")?.unwrap_or_default())?;
-    Ok(Some(Job { scope, ..Job::from_row(&row)? }))
-}
-
 pub async fn advance(tx: &mut Tx, id: Uuid, phase: Phase, cursor: Option<Uuid>) -> Result<()> {
     tx.run(
         "update jobs set phase = $2, cursor = $3 where id = $1",
@@ -146,4 +123,30 @@ pub async fn advance(tx: &mut Tx, id: Uuid, phase: Phase, cursor: Option<Uuid>) 
     )
     .await
     .map(drop)
+}
+
+#[deprecated(note = "use `RunningJob::take`")]
+pub async fn take(tx: &mut Tx) -> Result<Option<Job>> {
+    let Some(job) = RunningJob::take(tx).await? else { return Ok(None) };
+    let row = tx.row("select * from jobs where id = $1", Params::new().one(job.id)).await?;
+    row.as_ref().map(Job::from_row).transpose()
+}
+
+#[deprecated(note = "use `RunningJob::list_more`")]
+pub async fn list_more(tx: &mut Tx, job: &Job, kinds: &[&str]) -> Result<Option<Uuid>> {
+    RunningJob::from(job).list_more(tx, kinds).await
+}
+
+#[deprecated(note = "use `RunningJob::waiting_items`")]
+pub async fn waiting_items(tx: &mut Tx, job: &Job, limit: usize) -> Result<Vec<Item>> {
+    RunningJob::from(job).waiting_items(tx, limit).await
+}
+
+impl From<&Job> for RunningJob {
+    fn from(job: &Job) -> Self {
+        let Job {
+            id, action, source, scope, handler_version, dry_run, phase, cursor, changed, skipped, ..
+        } = job.clone();
+        Self { id, action, source, scope, handler_version, dry_run, phase, cursor, changed, skipped }
+    }
 }

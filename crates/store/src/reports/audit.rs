@@ -5,13 +5,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::record::record;
 use super::search::Search;
 use super::{Page, Paging};
 use crate::audit::Act;
+use crate::sql::record;
 use crate::{Result, Store};
+use utoipa::ToSchema;
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct AuditEntry {
         pub id: i64,
         pub at: Timestamp,

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::record::{Record, all, one, record};
 use super::search::Search;
 use super::{EntityName, Page, Paging};
 use crate::sql::{Params, Row};
+use crate::sql::{Record, record};
 use crate::{Result, Store};
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Effect {
         /// The idempotency key.
         pub id: Uuid,
@@ -49,12 +50,13 @@ const COLUMNS: &str = "
     to_timestamp(('x' || left(replace(t.id::text, '-', ''), 12))::bit(48)::bigint / 1000.0) as created_at,
     (select coalesce(error, 'HTTP ' || http_status) from attempts
      where effect_id = t.id and t.status <> 'delivered' order by at desc limit 1) as last_error,
-    (select nullif(due_at, 'infinity') from lanes
+    (select case when state in ('due', 'waiting') then due_at end from lanes
      where subject = t.subject and destination = t.destination and t.status = 'pending') as next_attempt_at,
-    coalesce((select due_at is null from lanes
+    coalesce((select state = 'blocked' from lanes
               where subject = t.subject and destination = t.destination and t.status = 'pending'), false) as blocked";
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Attempt {
         pub at: Timestamp,
         pub duration_ms: Option<i32>,
@@ -120,7 +122,7 @@ pub async fn list(store: &Store, filter: &EffectFilter, paging: Paging) -> Resul
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Effect>> {
-    one(store, &format!("select {COLUMNS} from effects as t where id = $1"), Params::new().one(id)).await
+    store.record(&format!("select {COLUMNS} from effects as t where id = $1"), Params::new().one(id)).await
 }
 
 /// Without excerpts.
@@ -150,7 +152,7 @@ pub(super) async fn of_event(store: &Store, event: Uuid) -> Result<Vec<Effect>> 
         "select {COLUMNS} from effects as t where t.event_id = $1
          and (t.type <> 'changed' or t.type = 'changed' and t.subject = (select subject from events where id = $1)) order by sequence"
     );
-    all(store, &sql, Params::new().one(event)).await
+    store.records(&sql, Params::new().one(event)).await
 }
 
 /// A subject's effects that these events caused, and those that no event caused between two ids.
@@ -167,7 +169,7 @@ pub(super) async fn of_history(
          ) as t order by sequence",
         of_subjects("$1"),
     );
-    all(store, &sql, Params::new().one(subject).all(events.iter().copied()).one(from).one(before)).await
+    store.records(&sql, Params::new().one(subject).all(events.iter().copied()).one(from).one(before)).await
 }
 
 /// The pending and dead effects that an operator's action is about.
@@ -179,18 +181,16 @@ pub struct Unfinished<'a> {
     pub after: Option<Uuid>,
 }
 
-struct Id(Uuid);
-
-impl Record for Id {
-    fn from_row(row: &Row) -> Result<Self> {
-        row.get("id").map(Self)
+record! {
+    struct Id {
+        id: Uuid,
     }
 }
 
 impl<'a> Unfinished<'a> {
     /// Oldest first, so that no retried effect overtakes one that is about to be retried.
     pub async fn next(self, store: &Store, limit: usize) -> Result<Vec<Uuid>> {
-        Ok(self.search().page(store, "t.id", limit).await?.items.into_iter().map(|Id(id)| id).collect())
+        Ok(self.search().page(store, "t.id", limit).await?.items.into_iter().map(|Id { id }| id).collect())
     }
 
     pub async fn count(self, store: &Store) -> Result<i64> {

@@ -6,13 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::record::{one, record};
 use super::search::{ANY_SOURCE, Search};
 use super::{EntityName, Page, Paging};
+use crate::sql::record;
 use crate::sql::{Bytea, Params, column};
 use crate::{Result, Store};
+use utoipa::ToSchema;
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Entity {
         pub source: String,
         pub kind: String,
@@ -64,7 +66,11 @@ pub async fn list(store: &Store, filter: &EntityFilter, paging: Paging) -> Resul
 }
 
 pub async fn get(store: &Store, subject: Subject) -> Result<Option<Entity>> {
-    one(store, &format!("select {COLUMNS} from entities as t where subject = $1"), Params::new().one(subject))
+    store
+        .record(
+            &format!("select {COLUMNS} from entities as t where subject = $1"),
+            Params::new().one(subject),
+        )
         .await
 }
 
@@ -83,6 +89,7 @@ pub(super) async fn subjects_of(store: &Store, id: &str) -> Result<Vec<Subject>>
 
 record! {
     /// A fetch of an entity from its provider that has not been answered yet.
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Reconciliation {
         pub source: String,
         pub entity: Option<EntityName>,
@@ -120,10 +127,10 @@ pub async fn reconciliations(
 }
 
 pub(super) async fn reconciliation(store: &Store, subject: Subject) -> Result<Option<Reconciliation>> {
-    one(
-        store,
-        &format!("select {FETCH_COLUMNS} from fetches as t where subject = $1"),
-        Params::new().one(subject),
-    )
-    .await
+    store
+        .record(
+            &format!("select {FETCH_COLUMNS} from fetches as t where subject = $1"),
+            Params::new().one(subject),
+        )
+        .await
 }

@@ -1,51 +1,23 @@
 //! Events, with their deliveries and decisions.
 
 use hookrail_core::event::{Subject, key_hash};
-use hookrail_core::words::{Meaning, Reason, Status};
+use hookrail_core::words::{Reason, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::deliveries::{self, Delivery};
 use super::effects::{self, Effect};
-use super::record::{all, one, record};
+pub use super::received::Event;
+use super::received::{Delivery, EVENT_COLUMNS, deliveries_of};
 use super::search::{ANY_SOURCE, Search};
-use super::{EntityName, Page, Paging};
+use super::{Page, Paging};
+use crate::sql::record;
 use crate::sql::{Params, column};
 use crate::{Result, Store};
 
 record! {
-    pub struct Event {
-        pub id: Uuid,
-        pub source: String,
-        /// What makes it a duplicate.
-        pub key: String,
-        #[serde(rename = "type")]
-        pub event_type: String,
-        pub entity: Option<EntityName>,
-        pub meaning: Meaning,
-        pub position: Option<String>,
-        pub state: Option<String>,
-        pub status: Status,
-        pub reason: Option<Reason>,
-        /// The reason in words. It names fields and states, and quotes nothing else.
-        pub detail: Option<String>,
-        pub received_at: Timestamp,
-        /// The provider's time.
-        pub occurred_at: Option<Timestamp>,
-        pub handler_version: String,
-        pub attempts: i32,
-        pub last_error: Option<String>,
-        pub last_attempt_at: Option<Timestamp>,
-        pub erased: bool,
-    }
-}
-
-pub(super) const COLUMNS: &str = "
-    t.*, t.type as event_type, case when t.kind is not null and t.entity_id is not null then array[t.kind, t.entity_id] end as entity";
-
-record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Decision {
         pub event_id: Uuid,
         pub at: Timestamp,
@@ -129,19 +101,21 @@ pub async fn list(
         .and_any("t.id = any(array(select event_id from event_keys where key_hash = any(?)))", key_hashes)
         .and_if(filter.retrying == Some(true), retrying)
         .and_if(filter.retrying == Some(false), &format!("not {retrying}"))
-        .page(store, COLUMNS, paging.limit)
+        .page(store, EVENT_COLUMNS, paging.limit)
         .await
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Event>> {
-    one(store, &format!("select {COLUMNS} from events as t where id = $1"), Params::new().one(id)).await
+    store
+        .record(&format!("select {EVENT_COLUMNS} from events as t where id = $1"), Params::new().one(id))
+        .await
 }
 
 pub async fn detail(store: &Store, id: Uuid) -> Result<Option<EventDetail>> {
     let Some(event) = get(store, id).await? else { return Ok(None) };
     Ok(Some(EventDetail {
         event,
-        deliveries: deliveries::of_event(store, id).await?,
+        deliveries: deliveries_of(store, id).await?,
         decisions: decisions(store, &[id]).await?,
         effects: effects::of_event(store, id).await?,
     }))
@@ -151,12 +125,5 @@ pub(super) async fn decisions(store: &Store, events: &[Uuid]) -> Result<Vec<Deci
     let sql = "
         select *, (select requested_by from jobs where id = job_id) as requested_by
         from all_decisions where event_id = any($1) order by at";
-    all(store, sql, Params::new().all(events.iter().copied())).await
-}
-
-pub(super) async fn of_delivery(store: &Store, delivery: Uuid) -> Result<Vec<Event>> {
-    let sql = format!(
-        "select {COLUMNS} from events as t where id > $1 and id <= last_event_of($1) order by id limit 1000"
-    );
-    all(store, &sql, Params::new().one(delivery)).await
+    store.records(sql, Params::new().all(events.iter().copied())).await
 }

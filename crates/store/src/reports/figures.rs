@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::record::{Record, all, one, planned, record};
-use crate::sql::{Params, Row};
+use crate::sql::{Params, Row, records};
+use crate::sql::{Record, record};
 use crate::{Result, Store};
 
 record! {
-    #[derive(Default)]
+    #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
     pub struct EventCounts {
         pub pending: i64,
         pub held: i64,
@@ -66,11 +66,12 @@ pub async fn stats(store: &Store, source: Option<&str>) -> Result<Stats> {
         effects.join(", "),
         count("effect", "pending", "effects_pending"),
     );
-    Ok(one(store, &sql, Params::new().one(source)).await?.unwrap_or_default())
+    Ok(store.record(&sql, Params::new().one(source)).await?.unwrap_or_default())
 }
 
 record! {
     /// A type or a state that the rules do not know.
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Unknown {
         pub source: String,
         /// Of a state.
@@ -93,12 +94,13 @@ pub async fn unknowns(store: &Store, source: Option<&str>) -> Result<Unknowns> {
     let sql = "
         select source, nullif(detail, '') as kind, label as value, n as count from current_counts
         where measure = $1 and ($2 is null or source = $2) and n > 0 order by n desc, source, label limit 1000";
-    let of = |measure| all(store, sql, Params::new().one(measure).one(source));
+    let of = |measure| store.records(sql, Params::new().one(measure).one(source));
     Ok(Unknowns { types: of("unknown_type").await?, states: of("unknown_state").await? })
 }
 
 record! {
     /// What happened at one source in a span of time.
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Figures {
         /// When the span begins.
         pub at: Timestamp,
@@ -153,9 +155,5 @@ pub async fn series(store: &Store, source: &str, step: Duration, steps: usize) -
                coalesce(gaps, 0)::bigint as gaps, (coalesce(errors, 0) / requests)::float8 as error_rate,
                (coalesce(lag, 0) / decided / 1000)::float8 as lag_seconds, coalesce(queue_age, 0)::float8 / 1000 as queue_age_seconds
         from sums order by whole desc, at";
-    planned(store, sql, Params::new().one(source).one(step).one(steps))
-        .await?
-        .iter()
-        .map(Figures::from_row)
-        .collect()
+    records(&store.report(sql, Params::new().one(source).one(step).one(steps)).await?)
 }

@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::record::{all, record};
-use crate::sql::Params;
+use crate::sql::record;
+use crate::sql::{Params, batch};
 use crate::{Result, Store};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct HandlerVersion {
         pub source: String,
         pub version: String,
@@ -25,15 +28,15 @@ pub async fn list(
     version: Option<&str>,
     current: &[(&str, &str)],
 ) -> Result<Vec<HandlerVersion>> {
+    batch! {
+        struct Current<'a> { source: &'a str, version: &'a str }
+    }
+    let current = current.iter().map(|&(source, version)| Current { source, version });
     let sql = "
-        select *, (source, version) in (select * from unnest($3, $4)) as current from handler_versions
-        where ($1 is null or source = $1) and ($2 is null or version = $2) order by source, created_at desc";
-    all(
-        store,
-        sql,
-        Params::new().one(source).one(version).each(current, |pair| pair.0).each(current, |pair| pair.1),
-    )
-    .await
+        select *, (source, version) in (select source, version from $present) as current
+        from handler_versions where ($1 is null or source = $1) and ($2 is null or version = $2)
+        order by source, created_at desc";
+    store.records(sql, Params::new().one(source).one(version).batch("present", current)).await
 }
 
 /// Whether the settings have ever had this source.

@@ -11,10 +11,10 @@ use super::Paging;
 use super::effects::{self, Effect};
 use super::entities::{self, Entity, Reconciliation};
 use super::events::{self, Decision, Event};
-use super::record::{Record, all, record};
 use super::search::Search;
 use crate::evidence::EvidenceType;
 use crate::sql::{Bytea, Params, Row};
+use crate::sql::{Record, record};
 use crate::{Result, Store};
 
 /// An entity's latest events, with what was decided and sent in their time.
@@ -50,6 +50,7 @@ pub struct Arrival {
 
 record! {
     /// An answer of the provider's API, a fetch whose retries ran out, or an operator's decision.
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct Evidence {
         pub id: Uuid,
         pub at: Timestamp,
@@ -89,7 +90,7 @@ pub async fn read(store: &Store, subject: Subject, paging: Paging) -> Result<Opt
     let columns = format!(
         "{}, (select count(*) from repeats where event_id = t.id) as duplicates,
          case when t.sort_key is not null then queue_key(t.sort_key, t.meaning) end as place",
-        events::COLUMNS,
+        super::received::EVENT_COLUMNS,
     );
     let search = Search::newest_first("events", paging.after).and("t.subject = ?", Some(subject));
     let page = search.page::<Placed>(store, &columns, paging.limit).await?;
@@ -128,5 +129,5 @@ async fn evidence(store: &Store, subject: Subject, (from, before): (Uuid, Uuid))
         select t.*, t.type as evidence_type, job.requested_by, job.reason, exists (select from payloads where id = t.id offset 0) as has_body
         from (select * from evidence where subject = $1 and id >= $2 and id < $3 order by turn desc limit 1000) as t
         left join jobs as job on job.id = t.job_id order by t.turn";
-    all(store, sql, Params::new().one(subject).one(from).one(before)).await
+    store.records(sql, Params::new().one(subject).one(from).one(before)).await
 }

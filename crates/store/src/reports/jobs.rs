@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use uuid::Uuid;
 
-use super::record::{one, record};
 use super::search::Search;
 use super::{EntityName, Page, Paging};
 use crate::jobs::{Action, ItemResult, Job, JobStatus, Summary};
 use crate::sql::Params;
+use crate::sql::record;
 use crate::{Result, Store};
+use utoipa::ToSchema;
 
 record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
     pub struct JobItem {
         /// Null for an event that has none.
         pub entity: Option<EntityName>,
@@ -59,7 +61,7 @@ pub async fn list(
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Job>> {
-    one(store, "select * from jobs where id = $1", Params::new().one(id)).await
+    store.record("select * from jobs where id = $1", Params::new().one(id)).await
 }
 
 /// In the order in which the job works.

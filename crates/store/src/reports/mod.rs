@@ -14,8 +14,9 @@ pub mod history;
 pub mod jobs;
 pub mod payloads;
 
-pub(crate) mod record;
+mod entity_name;
+mod received;
 mod search;
 
-pub use self::record::EntityName;
+pub use self::entity_name::EntityName;
 pub use self::search::{Page, Paging};

@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::effects::{ATTEMPTS, Answered};
 use super::entities::{self, Entity};
-use super::record::Record;
 use crate::events::PAYLOAD;
+use crate::sql::Record;
 use crate::sql::{Params, Row};
 use crate::{Result, Tx, effects};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::record::{Record, planned};
+use crate::sql::Record;
 use crate::sql::{Params, Value};
 use crate::{Result, Store, ids};
 
@@ -119,7 +119,7 @@ impl<'a> Search<'a> {
     pub async fn page<R: Record>(self, store: &Store, columns: &str, limit: usize) -> Result<Page<R>> {
         // One more than the page tells whether there is another.
         let sql = self.statement(columns, limit + 1);
-        let mut rows = planned(store, &sql, self.params).await?;
+        let mut rows = store.report(&sql, self.params).await?;
         let more = rows.len() > limit;
         rows.truncate(limit);
         Ok(Page {
@@ -155,6 +155,6 @@ impl<'a> Search<'a> {
     pub async fn count(self, store: &Store) -> Result<i64> {
         let sql =
             format!("select count(*) from {} as t where {} and {}", self.table, self.range, self.filter);
-        planned(store, &sql, self.params).await?.first().map_or(Ok(0), |row| row.get("count"))
+        store.report(&sql, self.params).await?.first().map_or(Ok(0), |row| row.get("count"))
     }
 }

@@ -7,8 +7,9 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use hookrail_broker::{Broker, Link, Receipt, Result, Subscription};
 use hookrail_core::event::Subject;
+use hookrail_core::partition::Rank;
 use hookrail_store::batching::linger;
-use hookrail_store::fleet::{self, Rank};
+use hookrail_store::topology;
 use indexmap::IndexSet;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -53,7 +54,7 @@ pub async fn run(
 
 /// Subscribes anew whenever a worker comes or goes, with priorities that share the partitions.
 async fn consume(context: &Context, link: &Link, rank: &mut watch::Receiver<Rank>) -> Result<()> {
-    let appliers = context.settings.worker.appliers.min(link.partitions());
+    let appliers = context.settings.current().worker.appliers.min(link.partitions());
     while !context.stop.is_cancelled() {
         let (present, leave) = (*rank.borrow_and_update(), context.stop.child_token());
         let applier = async |first: u16| {
@@ -79,7 +80,7 @@ async fn consume(context: &Context, link: &Link, rank: &mut watch::Receiver<Rank
 async fn remove_surplus_queues(context: &Context, link: &Link) -> Result<()> {
     loop {
         sleep(Duration::from_secs(5)).await;
-        let existing = fleet::partitions(&context.store, &context.settings.broker.prefix).await;
+        let existing = topology::partitions(&context.store, link.prefix()).await;
         if existing.is_ok_and(|existing| existing != Some(link.partitions())) {
             link.declare(&context.store).await?;
         }

@@ -19,8 +19,8 @@ pub async fn move_events(
     events: Vec<(&StoredEvent, &Handler)>,
 ) -> Result<Vec<Uuid>> {
     let Some((first, _)) = events.first() else { return Ok(Vec::new()) };
-    let Some((source, kind)) =
-        context.settings.sources.get(&first.source).zip(first.event.reading.kind.as_ref())
+    let settings = context.settings.current();
+    let Some((source, kind)) = settings.sources.get(&first.source).zip(first.event.reading.kind.as_ref())
     else {
         return Ok(Vec::new());
     };

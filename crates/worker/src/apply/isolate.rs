@@ -104,7 +104,7 @@ async fn blame(context: &Context, subject: Subject, error: &Error) -> Result<()>
     let locked = entities::try_lock(&mut tx, &[subject]).await?;
     let next = outbox::load(&mut tx, &locked, Portion { per_subject: 1, bytes: 0 }).await?.pop();
     let Some(ticket) = next.map(|pending| pending.ticket) else { return tx.commit().await };
-    let (backoff, cause) = (context.settings.worker.backoff(), error.to_string());
+    let (backoff, cause) = (context.settings.current().worker.backoff(), error.to_string());
     let wait = backoff.wait(ticket.failures + 1, ticket.failing_for, None, fastrand::f64());
     if wait.is_none()
         && let Some(ledger) = fail(context, &mut tx, &ticket, &cause).await?
@@ -130,7 +130,7 @@ async fn fail<'a>(
     let round = Round { singly: true, defect: Some(Defect::new(Reason::Error, cause)) };
     for through_rules in [true, false] {
         let mut ledger = Ledger::new(context, None);
-        tx.mark().await?;
+        tx.savepoint().await?;
         let failed = if through_rules {
             contained(round.decide(context, tx, &mut ledger, &[ticket.subject])).await.map(drop)
         } else {
@@ -138,7 +138,7 @@ async fn fail<'a>(
         };
         match failed {
             Ok(()) => return Ok(Some(ledger)),
-            Err(error) if error.remedy() == Remedy::Isolate => tx.undo().await?,
+            Err(error) if error.remedy() == Remedy::Isolate => tx.rollback_to().await?,
             Err(error) => return Err(error),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use hookrail_core::event::Subject;
+use hookrail_core::lane::Pick;
 use hookrail_core::settings::Destination;
-use hookrail_store::dispatch::Pick;
 
 /// Effects are leased this far ahead of their calls, so that the slots stay busy between two commits.
 const LOOKAHEAD: Duration = Duration::from_millis(50);

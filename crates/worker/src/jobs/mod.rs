@@ -1,6 +1,7 @@
 //! Carries out operators' jobs, one short transaction at a time.
 //!
-//! A dry run goes through the very same code, and is then rolled back to a savepoint.
+//! A dry run goes through the very same code, and is then rolled back to a savepoint. A phase that
+//! needs a provider calls it through [`RunningJob::call_outside`].
 
 mod deliveries;
 mod rebuild;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookrail_core::event::Subject;
-use hookrail_store::jobs::{self, Action, Item, ItemResult, Job, JobStatus, Phase, Scope};
+use hookrail_store::jobs::{self, Action, Item, ItemResult, JobStatus, Phase, RunningJob, Scope};
 use hookrail_store::{Remedy, Result, Tx, crash, handlers, reread as stored};
 
 use self::visit::{Visit, Visited};
@@ -45,7 +46,7 @@ pub async fn run(context: Arc<Context>) {
 /// Says whether it got anything done.
 async fn step(context: &Context) -> Result<bool> {
     let (mut tx, mut ledgers) = (context.store.begin_impatient().await?, Vec::new());
-    let (job, advanced) = match jobs::take(&mut tx).await {
+    let (job, advanced) = match RunningJob::take(&mut tx).await {
         Ok(None) => return tx.commit().await.map(|()| false),
         Ok(Some(job)) => (Some(job.id), advance(context, &mut tx, &job, &mut ledgers).await),
         Err(error) => (None, Err(error)),
@@ -77,22 +78,22 @@ async fn step(context: &Context) -> Result<bool> {
 async fn advance<'a>(
     context: &'a Context,
     tx: &mut Tx,
-    job: &Job,
+    job: &RunningJob,
     ledgers: &mut Vec<Ledger<'a>>,
 ) -> Result<bool> {
     let handler = context.handlers.get(tx, &job.source, &job.handler_version).await?;
     let items = match job.phase {
         Phase::Listing => {
             let kinds = Vec::from_iter(handler.rules.entities.keys().map(String::as_str));
-            let cursor = jobs::list_more(tx, job, &kinds).await?;
+            let cursor = job.list_more(tx, &kinds).await?;
             jobs::advance(tx, job.id, cursor.map_or(Phase::Working, |_| Phase::Listing), cursor).await?;
             return Ok(true);
         }
         Phase::Deliveries => {
-            let deliveries = stored::unread_deliveries(tx, job, STEP_ITEMS).await?;
+            let deliveries = stored::deliveries_in_scope(tx, job, STEP_ITEMS).await?;
             deliveries.into_iter().map(|id| Item::waiting(Subject(id))).collect()
         }
-        Phase::Working => jobs::waiting_items(tx, job, STEP_ITEMS).await?,
+        Phase::Working => job.waiting_items(tx, STEP_ITEMS).await?,
     };
     if items.is_empty() {
         return finish_phase(tx, job).await.map(|()| true);
@@ -103,7 +104,7 @@ async fn advance<'a>(
         if cursor != job.cursor && began.elapsed() > STEP_TIME {
             break;
         }
-        tx.mark().await?;
+        tx.savepoint().await?;
         let mut visit =
             Visit { context, tx, job, handler: &handler, ledger: Ledger::new(context, Some(job.id)) };
         let (visited, ledger) = (contained(visit.run(&item)).await, visit.ledger);
@@ -120,7 +121,7 @@ async fn advance<'a>(
         };
         match &visited {
             Visited::Done(_) if !job.dry_run => ledgers.push(ledger),
-            _ => tx.undo().await?,
+            _ => tx.rollback_to().await?,
         }
         // Deliveries are not listed, so the job could not come back to one.
         if matches!(visited, Visited::Busy) && job.phase == Phase::Deliveries {
@@ -140,7 +141,7 @@ async fn advance<'a>(
     Ok(!finished.is_empty() || (job.phase == Phase::Deliveries && cursor != job.cursor))
 }
 
-async fn finish_phase(tx: &mut Tx, job: &Job) -> Result<()> {
+async fn finish_phase(tx: &mut Tx, job: &RunningJob) -> Result<()> {
     if job.phase == Phase::Deliveries {
         return jobs::advance(tx, job.id, Phase::Listing, None).await;
     }

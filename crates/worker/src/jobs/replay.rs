@@ -8,7 +8,7 @@ use crate::reread::{Reread, pages, read_again, store_readings};
 
 impl Visit<'_, '_> {
     pub async fn replay(&mut self, subject: Subject) -> Acted {
-        let listed = reread::in_scope(self.tx, self.job, subject).await?;
+        let listed = reread::events_in_scope(self.tx, self.job, subject).await?;
         self.replay_events(subject, &listed).await
     }
 

@@ -21,7 +21,7 @@ impl Visit<'_, '_> {
     pub async fn decide_events(&mut self, subject: Subject, stored: Option<StoredEntity>) -> Acted {
         let applies = self.job.action == Action::Apply;
         let (listed, mut locked) =
-            (reread::in_scope(self.tx, self.job, subject).await?, stored.map(Locked::from));
+            (reread::events_in_scope(self.tx, self.job, subject).await?, stored.map(Locked::from));
         for page in pages(&listed) {
             for stored in reread::events(self.tx, &page).await? {
                 if applies && stored.payload.is_none() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hookrail_core::event::Subject;
 use hookrail_core::rules::{Handler, Kind};
 use hookrail_store::entities::{self, StoredEntity};
-use hookrail_store::jobs::{Action, Item, ItemResult, Job, Phase, Summary};
+use hookrail_store::jobs::{Action, Item, ItemResult, Phase, RunningJob, Summary};
 use hookrail_store::{Result, Tx};
 
 use crate::apply::round::Round;
@@ -45,7 +45,7 @@ pub type Acted = Result<std::result::Result<Work, Visited>>;
 pub struct Visit<'a, 'v> {
     pub context: &'a Context,
     pub tx: &'v mut Tx,
-    pub job: &'v Job,
+    pub job: &'v RunningJob,
     pub handler: &'v Arc<Handler>,
     pub ledger: Ledger<'a>,
 }

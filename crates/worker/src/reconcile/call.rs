@@ -83,7 +83,7 @@ async fn ask(
     stored: &StoredEntity,
 ) -> Result<Reply, String> {
     let (reconcile, api_key) = (provider.reconcile, provider.source.intake.api_key.as_ref());
-    let fetch = reconcile.fetch(&stored.id, stored.entity.values(), api_key, &*context.secrets)?;
+    let fetch = reconcile.fetch(&stored.id, stored.entity.values(), api_key, context.settings.secrets())?;
     let url = fetch.url.expose_secret().parse().map_err(|error| format!("`reconcile.url`: {error}"))?;
     let deadline = Instant::now() + reconcile.timeout();
     let mut first = get(client, reconcile, &fetch, url, deadline).await?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookrail_core::rules::{Kind, Reconcile};
-use hookrail_core::settings::Source;
+use hookrail_core::settings::{Settings, Source};
 use hookrail_store::fetches::{self, Api, Gate, Leased, Precedence};
 use hookrail_store::{Error, Remedy, Result, crash};
 use reqwest::{Client, Url};
@@ -35,8 +35,8 @@ struct Provider<'a> {
 }
 
 impl<'a> Provider<'a> {
-    fn of(context: &'a Context, source_name: &'a str, kind_name: &'a str) -> Option<Self> {
-        let source = context.settings.sources.get(source_name)?;
+    fn of(settings: &'a Settings, source_name: &'a str, kind_name: &'a str) -> Option<Self> {
+        let source = settings.sources.get(source_name)?;
         let kind = source.handler.rules.entities.get(kind_name)?;
         let reconcile = kind.reconcile.as_ref()?;
         let spacing = Duration::from_secs_f64(1.0 / reconcile.rate_limit().per_second);
@@ -47,7 +47,7 @@ impl<'a> Provider<'a> {
 
     /// What tells its API from another. No placeholder can be a part of that.
     fn origin(&self, context: &Context) -> String {
-        let url = self.reconcile.url.as_ref().and_then(|url| url.read(&*context.secrets).ok());
+        let url = self.reconcile.url.as_ref().and_then(|url| url.read(context.settings.secrets()).ok());
         let url = url.and_then(|url| Url::parse(url.expose_secret()).ok());
         url.map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
@@ -80,9 +80,12 @@ struct Fetcher {
 pub async fn run(context: Arc<Context>, client: Client) {
     let mut fetcher =
         Fetcher { context: context.clone(), client, callers: HashMap::new(), calls: JoinSet::new() };
-    let kinds = context.settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
-    let poll = if kinds.into_iter().any(|kind| kind.reconcile.is_some()) { POLL } else { Duration::MAX };
-    while context.pause_until(&context.fetches_due, poll).await {
+    let poll = || {
+        let settings = context.settings.current();
+        let mut kinds = settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
+        if kinds.any(|kind| kind.reconcile.is_some()) { POLL } else { Duration::MAX }
+    };
+    while context.pause_until(&context.fetches_due, poll()).await {
         while fetcher.calls.try_join_next().is_some() {}
         if let Err(error) = fetcher.start_calls().await {
             context.warn(Task::Reconciling, &error);
@@ -95,8 +98,9 @@ pub async fn run(context: Arc<Context>, client: Client) {
 impl Fetcher {
     async fn start_calls(&mut self) -> Result<()> {
         let (context, due) = (self.context.clone(), fetches::due_apis(&self.context.store).await?);
+        let settings = context.settings.current();
         let mut gates: HashMap<(&str, String), Vec<Api<'_>>> = HashMap::new();
-        for provider in due.iter().filter_map(|(source, kind)| Provider::of(&context, source, kind)) {
+        for provider in due.iter().filter_map(|(source, kind)| Provider::of(&settings, source, kind)) {
             gates.entry((provider.api.source, provider.origin(&context))).or_default().push(provider.api);
         }
         for ((source, origin), kinds) in gates {
@@ -124,8 +128,8 @@ impl Fetcher {
 
 /// After an error that is not the entity's own, the fetch is made again when its lease ends.
 async fn fetch(context: &Context, client: &Client, leased: &Leased, unreadable: Option<Error>) -> Result<()> {
-    let stored = &leased.stored;
-    let Some(provider) = Provider::of(context, &stored.source, &stored.kind) else { return Ok(()) };
+    let (stored, settings) = (&leased.stored, context.settings.current());
+    let Some(provider) = Provider::of(&settings, &stored.source, &stored.kind) else { return Ok(()) };
     let fetched = contained(async {
         unreadable.map_or(Ok(()), Err)?;
         tokio::time::sleep(leased.start_in).await;

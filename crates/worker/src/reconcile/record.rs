@@ -55,11 +55,11 @@ pub(super) async fn record(
 
     // So that the events which the answer covers leave review in the commit that lowers the flag.
     let reopened = ledger.close(&mut tx, vec![locked]).await?;
-    tx.mark().await?;
+    tx.savepoint().await?;
     let mut followers = Ledger::new(context, None);
     let followed = Round::default().decide(context, &mut tx, &mut followers, &reopened).await;
     if followed.is_err() {
-        tx.undo().await?;
+        tx.rollback_to().await?;
     }
     tx.commit().await?;
     context.metrics.fetches.with_label_values(&[provider.api.source, label]).inc();

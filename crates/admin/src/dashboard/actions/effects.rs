@@ -2,54 +2,49 @@
 
 use std::time::{Duration, Instant};
 
-use hookrail_core::words::EffectType;
+use hookrail_core::action::EffectAction;
 
-use super::Scope;
-use crate::dashboard::fields::times;
 use crate::dashboard::prelude::*;
-use crate::service::{BulkRequest, Mend};
+use crate::service::BulkRequest;
 
 /// After this long the form comes back for the rest, before a proxy gives up on the request.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub(super) async fn scope(visit: &Visit, mend: Mend, params: &Params) -> Result<Scope> {
-    let mut fields = vec![
-        Field::name("destination", "Destination", visit.admin.settings.destinations.keys()),
-        Field::word("status", "Status", &[EffectStatus::Dead, EffectStatus::Pending]).or(Some(match mend {
-            Mend::Retry => "dead or pending",
-            Mend::Skip => "dead",
-        })),
-        visit.sources(),
-        Field::text("entity_id", "Entity id"),
-        Field::word("type", "Type", EffectType::ALL),
-    ];
-    fields.extend(times());
+/// `None` while the filter is not one that the action would take.
+pub(super) async fn count(visit: &Visit, action: EffectAction, params: &Params) -> Result<Option<i64>> {
     let count = async {
         let request = params.with("reason", "count").with("dry_run", true).parse()?;
         let request = BulkRequest { cursor: super::id(params, "cursor").ok(), ..request };
-        visit.admin.mend_effects(&visit.actor, mend, &request).await
+        visit.admin.retry_or_skip_all(&visit.actor, action, &request).await
     };
-    let matches = match count.await {
-        Err(Error::Invalid(_)) => None,
-        counted => Some(counted?.remaining),
-    };
-    Ok(Scope { fixed: params.only(&["cursor"]), fields, matches })
+    match count.await {
+        Err(Error::Invalid(_)) => Ok(None),
+        counted => Ok(Some(counted?.remaining)),
+    }
 }
 
-pub(super) async fn mend(visit: &Visit, mend: Mend, params: &Params, reason: &str) -> Result<HttpResponse> {
+pub(super) async fn change(
+    visit: &Visit,
+    action: EffectAction,
+    params: &Params,
+    reason: &str,
+) -> Result<HttpResponse> {
     let Visit { admin, actor, .. } = visit;
-    let done = if mend == Mend::Retry { "will be sent again" } else { "skipped" };
+    let done = if action == EffectAction::Retry { "will be sent again" } else { "skipped" };
     if params.has("effect_id") {
-        let effect = admin.mend_effect(actor, mend, super::id(params, "effect_id")?, reason).await?;
-        let caveat =
-            if mend == Mend::Skip { " If it was being sent just now, it may still arrive." } else { "" };
+        let effect = admin.retry_or_skip(actor, action, super::id(params, "effect_id")?, reason).await?;
+        let caveat = if action == EffectAction::Skip {
+            " If it was being sent just now, it may still arrive."
+        } else {
+            ""
+        };
         return Ok(visit.tell(&format!("1 effect {done}.{caveat}"), &format!("/effects/{}", effect.id)));
     }
     let cursor = params.has("cursor").then(|| super::id(params, "cursor")).transpose()?;
     let mut request = BulkRequest { cursor, ..params.parse()? };
     let (began, mut changed, mut left_alone, mut in_flight) = (Instant::now(), 0, 0, 0);
     let remaining = loop {
-        let result = admin.mend_effects(actor, mend, &request).await?;
+        let result = admin.retry_or_skip_all(actor, action, &request).await?;
         (changed, left_alone, request.cursor) =
             (changed + result.changed, left_alone + result.left_alone, result.next);
         in_flight += result.in_flight;

@@ -1,6 +1,5 @@
 //! The audit log, and the receipts of erasures in it.
 
-use hookrail_store::audit::Act;
 use hookrail_store::reports::audit::{AuditEntry, AuditFilter};
 
 use crate::dashboard::fields::times;

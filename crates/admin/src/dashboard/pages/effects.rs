@@ -19,7 +19,7 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: EffectFilter = visit.query.parse()?;
     let Page { items: effects, next } = visit.admin.effects(&visit.actor, &filter, &visit.paging()?).await?;
     let fields = vec![
-        Field::name("destination", "Destination", visit.admin.settings.destinations.keys()),
+        Field::name("destination", "Destination", visit.settings.destinations.keys()),
         Field::word("status", "Status", EffectStatus::ALL),
         visit.sources(),
         Field::word("type", "Type", EffectType::ALL),
@@ -28,8 +28,8 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let (open, scope) = (effects.iter().any(is_open), visit.query.without(&["cursor", "limit"]));
     visit
         .page(Section::Effects, "Effects")
-        .offer_if(open, Action::Retry, &scope)
-        .offer_if(open, Action::Skip, &scope)
+        .offer_if(open, Act::RetryEffects, &scope)
+        .offer_if(open, Act::SkipEffects, &scope)
         .show(&List { filters: visit.filters(fields, times().into()), pager: visit.pager(&next), effects })
 }
 
@@ -52,8 +52,8 @@ pub async fn effect(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
     let has_excerpts = attempts.iter().any(|answered| answered.attempt.has_excerpt);
     visit
         .page(Section::Effects, format!("Effect for {}", effect.destination))
-        .offer_if(is_open(&effect), Action::Retry, &about)
-        .offer_if(is_open(&effect), Action::Skip, &about)
+        .offer_if(is_open(&effect), Act::RetryEffects, &about)
+        .offer_if(is_open(&effect), Act::SkipEffects, &about)
         .refresh((effect.status == EffectStatus::Pending).then_some(2))
         .show(&Record { visit: &visit, effect: &effect, attempts: &attempts, has_excerpts })
 }
@@ -101,10 +101,10 @@ impl Destinations<'_> {
         let Destination { configured, paused, effects, .. } = destination;
         let open = effects.dead + effects.pending > 0;
         let fitting = [
-            (open && *configured, Action::Retry),
-            (open, Action::Skip),
-            (*paused, Action::Resume),
-            (!paused && *configured, Action::Pause),
+            (open && *configured, Act::RetryEffects),
+            (open, Act::SkipEffects),
+            (*paused, Act::Resume),
+            (!paused && *configured, Act::Pause),
         ];
         let offer = |(fits, action)| self.visit.offer(action, &destination.about()).filter(|_| fits);
         fitting.into_iter().filter_map(offer).collect()

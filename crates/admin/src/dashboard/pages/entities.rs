@@ -44,10 +44,10 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         (filter.flag == Some(Flag::Gap), visit.filters(fields, vec![Field::check("flagged", "Any flag")]));
     visit
         .page(Section::Entities, "Entities")
-        .offer_if(actionable && has_gaps, Action::SkipGap, &scope)
-        .offer_if(actionable && has_gaps, Action::SkipGaps, &scope)
-        .offer_if(actionable && fetchable, Action::Reconcile, &scope)
-        .offer_if(actionable, Action::Rebuild, &scope)
+        .offer_if(actionable && has_gaps, Act::SkipGap, &scope)
+        .offer_if(actionable && has_gaps, Act::SkipGaps, &scope)
+        .offer_if(actionable && fetchable, Act::Reconcile, &scope)
+        .offer_if(actionable, Act::Rebuild, &scope)
         .show(&List { filters, pager: visit.pager(&next), entities })
 }
 
@@ -90,11 +90,11 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
     let about = links::about_entity(&key.source, &key.kind, &key.id);
     visit
         .page(Section::Entities, format!("{} {}", key.kind, key.id))
-        .offer_if(entity.is_some_and(|entity| has_gap(kind, entity)), Action::SkipGap, &about)
-        .offer_if(can_reconcile(kind), Action::Reconcile, &about)
-        .offer_if(true, Action::Replay, &about)
-        .offer_if(!purged, Action::Rebuild, &about)
-        .offer_if(true, Action::Erase, &about)
+        .offer_if(entity.is_some_and(|entity| has_gap(kind, entity)), Act::SkipGap, &about)
+        .offer_if(can_reconcile(kind), Act::Reconcile, &about)
+        .offer_if(true, Act::Replay, &about)
+        .offer_if(!purged, Act::Rebuild, &about)
+        .offer_if(true, Act::Erase, &about)
         .show(&Record { visit: &visit, key: &key, about: &about, history: &history, braid, window })
 }
 
@@ -114,7 +114,7 @@ pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
         kind_of(visit, &entity.source, &entity.kind),
         links::about_entity(&entity.source, &entity.kind, &entity.id),
     );
-    let fitting = [(has_gap(kind, entity), Action::SkipGap), (can_reconcile(kind), Action::Reconcile)];
+    let fitting = [(has_gap(kind, entity), Act::SkipGap), (can_reconcile(kind), Act::Reconcile)];
     fitting
         .into_iter()
         .filter(|(fits, _)| *fits)
@@ -123,7 +123,7 @@ pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
 }
 
 fn kind_of<'a>(visit: &'a Visit, source: &str, kind: &str) -> Option<&'a Kind> {
-    visit.admin.settings.sources.get(source)?.handler.rules.entities.get(kind)
+    visit.settings.sources.get(source)?.handler.rules.entities.get(kind)
 }
 
 fn can_reconcile(kind: Option<&Kind>) -> bool {

@@ -1,10 +1,11 @@
 //! Events: the list, and each one's record.
 
+use hookrail_core::action::JobAction;
 use hookrail_store::reports::events::{Event, EventDetail, EventFilter};
 
 use crate::dashboard::fields::times;
 use crate::dashboard::prelude::*;
-use crate::service::Ruling;
+use crate::service::is_eligible;
 
 #[derive(Template)]
 #[template(path = "events.html")]
@@ -35,11 +36,11 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let scope = visit.query.without(&["reason", "cursor", "limit"]).with_some("event_reason", filter.reason);
     visit
         .page(Section::Events, "Events")
-        .offer_if(open, Action::Apply, &scope)
-        .offer_if(open, Action::Dismiss, &scope)
+        .offer_if(open, Act::Apply, &scope)
+        .offer_if(open, Act::Dismiss, &scope)
         .offer_if(
             actionable && !matches!(filter.status, Some(Status::Applied | Status::Pending)),
-            Action::Replay,
+            Act::Replay,
             &scope,
         )
         .show(&List { filters: visit.filters(first, more), pager: visit.pager(&next), events })
@@ -56,12 +57,12 @@ struct Record<'a> {
 pub async fn event(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
     let detail = visit.admin.event(&visit.actor, *id).await?;
     let (event, about) = (&detail.event, about(&detail.event));
-    let replayable = !event.erased && !matches!(event.status, Status::Applied | Status::Pending);
+
     visit
         .page(Section::Events, if event.event_type.is_empty() { "Event" } else { &event.event_type })
-        .offer_if(Ruling::Apply.fits(event), Action::Apply, &about)
-        .offer_if(Ruling::Dismiss.fits(event), Action::Dismiss, &about)
-        .offer_if(replayable, Action::Replay, &about)
+        .offer_if(is_eligible(JobAction::Apply, event), Act::Apply, &about)
+        .offer_if(is_eligible(JobAction::Dismiss, event), Act::Dismiss, &about)
+        .offer_if(is_eligible(JobAction::Replay, event), Act::Replay, &about)
         .show(&Record { visit: &visit, event, detail: &detail })
 }
 

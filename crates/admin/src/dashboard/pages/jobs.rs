@@ -1,6 +1,7 @@
 //! Jobs: how far each is, and what it did to each entity.
 
-use hookrail_store::jobs::{Action as JobAction, ItemResult, Job, JobStatus, Phase};
+use hookrail_core::action::{JobAction, RUN_FOR_REAL};
+use hookrail_store::jobs::{ItemResult, Job, JobStatus, Phase};
 use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
 
 use crate::dashboard::prelude::*;
@@ -24,14 +25,13 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         Field::word("action", "Action", JobAction::ALL),
         Field::word("status", "Status", JobStatus::ALL),
     ];
-    let kinds =
-        visit.admin.settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
+    let kinds = visit.settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
     let of = visit.query.only(&["source"]);
     visit
         .page(Section::Jobs, "Jobs")
-        .offer_if(kinds.into_iter().any(|kind| kind.reconcile.is_some()), Action::Reconcile, &of)
-        .offer_if(true, Action::Replay, &of)
-        .offer_if(true, Action::Rebuild, &of)
+        .offer_if(kinds.into_iter().any(|kind| kind.reconcile.is_some()), Act::Reconcile, &of)
+        .offer_if(true, Act::Replay, &of)
+        .offer_if(true, Act::Rebuild, &of)
         .refresh(jobs.iter().any(|job| job.status == JobStatus::Running).then_some(2))
         .show(&List { filters: visit.filters(fields, Vec::new()), pager: visit.pager(&next), jobs })
 }
@@ -58,8 +58,8 @@ pub async fn job(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
         } else {
             ""
         })
-        .offer_if(running, Action::Cancel, &about)
-        .offer_if(job.dry_run && job.status == JobStatus::Done, Action::Run, &about)
+        .offer_if(running, Act::Cancel, &about)
+        .offer_if(job.dry_run && job.status == JobStatus::Done, &RUN_FOR_REAL, &about)
         .refresh(running.then_some(1))
         .show(&Record { visit: &visit, job: &job, filter, pager: visit.pager(&next), items })
 }

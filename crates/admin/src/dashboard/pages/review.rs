@@ -45,6 +45,6 @@ pub async fn review(visit: Visit) -> Result<HttpResponse> {
 impl Review<'_> {
     fn rulings(&self, event: &Event) -> Vec<Offer> {
         let offer = |action| self.visit.offer(action, &events::about(event));
-        [Action::Apply, Action::Dismiss].into_iter().filter_map(offer).collect()
+        [Act::Apply, Act::Dismiss].into_iter().filter_map(offer).collect()
     }
 }

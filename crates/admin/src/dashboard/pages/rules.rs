@@ -38,7 +38,7 @@ impl UnknownsPage<'_> {
             Some(kind) => of.with("event_reason", Reason::UnknownState).with("kind", kind),
             None => of.with("event_reason", Reason::UnknownType).with("type", &unknown.value),
         };
-        self.visit.offer(Action::Replay, &scope)
+        self.visit.offer(Act::Replay, &scope)
     }
 }
 
@@ -66,7 +66,7 @@ pub async fn handlers(visit: Visit) -> Result<HttpResponse> {
 impl Handlers<'_> {
     fn offers(&self, handler: &HandlerVersion) -> Vec<Offer> {
         let scope = Params::new().with("source", &handler.source).with("handler_version", &handler.version);
-        [Action::Replay, Action::Rebuild]
+        [Act::Replay, Act::Rebuild]
             .into_iter()
             .filter_map(|action| self.visit.offer(action, &scope))
             .collect()

@@ -1,8 +1,8 @@
 //! Checks a destination, and that what it is narrowed to exists.
 
-use super::check::{Checker, at};
-use super::{Deliver, Destination, Settings, suggest};
+use super::checker::{Checker, at};
 use crate::rules::{Kind, Transitions};
+use crate::settings::{Deliver, Destination, Settings, suggest};
 use crate::verify::EffectSigner;
 
 impl Checker<'_, '_> {

@@ -1,8 +1,8 @@
 //! Checks that a kind's keys fit its order, so that none is accepted and then ignored.
 
-use super::Source;
-use super::check::{Checker, at};
+use super::checker::{Checker, at};
 use crate::rules::{Kind, OnLate, Reconcile};
+use crate::settings::Source;
 use crate::template;
 use crate::words::{Meaning, Order};
 

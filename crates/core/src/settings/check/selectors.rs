@@ -1,6 +1,6 @@
 //! Checks that each selector can have a value where it stands.
 
-use super::check::{Checker, at};
+use super::checker::{Checker, at};
 use crate::rules::{Kind, Rules};
 use crate::selector::{Part, Selector};
 

@@ -1,4 +1,4 @@
-//! Values on their way into statements and out of rows.
+//! Rust's types as PostgreSQL's, and back.
 //!
 //! All text passes through here, and is escaped here: PostgreSQL's `text` cannot hold NUL, and an id
 //! from a provider can.
@@ -7,47 +7,11 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use hookrail_core::event::Subject;
+use hookrail_core::json::Json;
 use hookrail_core::position::Position;
 use jiff::Timestamp;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use uuid::Uuid;
-
-use crate::{Error, Result};
-
-/// The parameters of a statement, from `$1` on.
-#[derive(Default)]
-pub(crate) struct Params<'a>(Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>);
-
-impl<'a> Params<'a> {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn one<V: Value + 'a>(mut self, value: V) -> Self {
-        self.0.push((Box::new(value.wire()), V::TYPES.0));
-        self
-    }
-
-    /// An array, usually one column of a batch for `unnest`.
-    pub fn all<V: Value + 'a>(mut self, values: impl IntoIterator<Item = V>) -> Self {
-        self.0.push((Box::new(Vec::from_iter(values.into_iter().map(V::wire))), V::TYPES.1));
-        self
-    }
-
-    /// An array of one value from each row.
-    pub fn each<R, V: Value + 'a>(self, rows: &'a [R], column: impl FnMut(&'a R) -> V) -> Self {
-        self.all(rows.iter().map(column))
-    }
-
-    /// `$1, $2, …`
-    pub fn placeholders(&self) -> String {
-        Vec::from_iter((1..=self.0.len()).map(|number| format!("${number}"))).join(", ")
-    }
-
-    pub fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
-        self.0.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect()
-    }
-}
 
 pub(crate) trait Value {
     type Wire: ToSql + Send + Sync;
@@ -61,26 +25,6 @@ pub(crate) trait Column: Sized {
     type Wire<'a>: FromSql<'a>;
 
     fn read(wire: Self::Wire<'_>) -> Option<Self>;
-}
-
-pub(crate) struct Row(pub tokio_postgres::Row);
-
-impl Row {
-    pub fn get<C: Column>(&self, name: &str) -> Result<C> {
-        let wire =
-            self.0.try_get(name).map_err(|error| Error::Unreadable(crate::error::with_causes(&error)))?;
-        C::read(wire).ok_or_else(|| Error::Newer(format!("a value of the column {name}")))
-    }
-
-    /// Bytes without a copy.
-    pub fn bytes(&self, name: &str) -> Result<Option<&[u8]>> {
-        self.0.try_get(name).map_err(|error| Error::Unreadable(crate::error::with_causes(&error)))
-    }
-}
-
-/// One column of all the rows.
-pub(crate) fn column<C: Column>(rows: &[Row], name: &str) -> Result<Vec<C>> {
-    rows.iter().map(|row| row.get(name)).collect()
 }
 
 macro_rules! convert {
@@ -114,6 +58,8 @@ convert! {
     f64 as f64: FLOAT8 FLOAT8_ARRAY, std::convert::identity, Some;
     Uuid as Uuid: UUID UUID_ARRAY, std::convert::identity, Some;
     Timestamp as Timestamp: TIMESTAMPTZ TIMESTAMPTZ_ARRAY, |at: Timestamp| at.max(EARLIEST), Some;
+    u16 as i32: INT4 INT4_ARRAY, i32::from, |n| u16::try_from(n).ok();
+    u32 as i32: INT4 INT4_ARRAY, |n| i32::try_from(n).unwrap_or(i32::MAX), |n| u32::try_from(n).ok();
     u64 as i64: INT8 INT8_ARRAY, |n| i64::try_from(n).unwrap_or(i64::MAX), |n| u64::try_from(n).ok();
     usize as i32: INT4 INT4_ARRAY, |n| i32::try_from(n).unwrap_or(i32::MAX), |n| usize::try_from(n).ok();
     Subject as Uuid: UUID UUID_ARRAY, |subject: Subject| subject.0, |id| Some(Subject(id));
@@ -150,6 +96,20 @@ macro_rules! stored_words {
     )*};
 }
 pub(crate) use stored_words;
+
+/// Lets types that are stored as the bytes of their JSON be columns.
+macro_rules! stored_json {
+    ($kind:ty) => {
+        impl $crate::sql::Column for $kind {
+            type Wire<'a> = &'a [u8];
+
+            fn read(wire: &[u8]) -> Option<Self> {
+                serde_json::from_slice(wire).ok()
+            }
+        }
+    };
+}
+pub(crate) use stored_json;
 
 mod core_words {
     use hookrail_core::order::Verdict;
@@ -207,6 +167,14 @@ impl<C: Column> Column for Vec<C> {
 
     fn read(wire: Self::Wire<'_>) -> Option<Self> {
         wire.into_iter().map(C::read).collect()
+    }
+}
+
+impl Column for Json {
+    type Wire<'a> = &'a str;
+
+    fn read(wire: &str) -> Option<Self> {
+        Self::parse(wire).ok()
     }
 }
 

@@ -1,9 +1,11 @@
-//! What operators do to effects and destinations.
+//! Sends effects again, or gives up on them, for an operator.
 
+use hookrail_core::event::Subject;
+use hookrail_core::lane::Lane;
 use uuid::Uuid;
 
 use crate::sql::{Params, column};
-use crate::{Result, Tx};
+use crate::{Result, Tx, lanes};
 
 /// Sends these effects again now: dead ones become pending, and pending ones stop backing off.
 /// Returns those that it did this for. A dead change that a later one has overtaken is left, because
@@ -49,34 +51,20 @@ pub async fn skip_unsent(tx: &mut Tx, effects: &[Uuid]) -> Result<(Vec<Uuid>, Ve
 /// In the order in which workers lock them. A missing lane is made; a dispatcher removes it if it stays empty.
 async fn lock_lanes(tx: &mut Tx, effects: &[Uuid]) -> Result<()> {
     let sql = "
-        insert into lanes (subject, destination, due_at)
-        select distinct subject, destination, now() from effects where id = any($1) and status in ('pending', 'dead') order by 1, 2
+        insert into lanes (subject, destination, state, due_at)
+        select distinct subject, destination, 'due', now() from effects
+        where id = any($1) and status in ('pending', 'dead') order by 1, 2
         on conflict (subject, destination) do update set failures = lanes.failures where false";
     tx.run(sql, Params::new().all(effects.iter().copied())).await.map(drop)
 }
 
-/// Restarts the backoff of the changed effects' lanes. One stays blocked while it has a dead effect.
 async fn wake_lanes(tx: &mut Tx, changed: &[Uuid]) -> Result<()> {
     let sql = "
-        update lanes as l set failures = 0, failing_since = null, due_at = case
-            when l.due_at = 'infinity' then l.due_at
-            when l.due_at is null and exists (
-                select from effects where subject = l.subject and destination = l.destination and status = 'dead') then null
-            else now() end
-        where (subject, destination) in (select subject, destination from effects where id = any($1))";
-    tx.run(sql, Params::new().all(changed.iter().copied())).await.map(drop)
-}
-
-/// Stops a destination's calls, and its give-up clock. False if there is no such destination.
-pub async fn pause(tx: &mut Tx, destination: &str, by: &str) -> Result<bool> {
-    let sql = "update destinations set paused_at = coalesce(paused_at, now()), paused_by = coalesce(paused_by, $2) where name = $1";
-    Ok(tx.run(sql, Params::new().one(destination).one(by)).await? > 0)
-}
-
-/// False if there is no such destination.
-pub async fn resume(tx: &mut Tx, destination: &str) -> Result<bool> {
-    let sql = "
-        update destinations set paused_total = paused_total + coalesce(now() - paused_at, '0'), paused_at = null, paused_by = null
-        where name = $1";
-    Ok(tx.run(sql, Params::new().one(destination)).await? > 0)
+        select destination, array_agg(distinct subject) as subjects
+        from effects where id = any($1) group by destination";
+    for row in tx.rows(sql, Params::new().all(changed.iter().copied())).await? {
+        let (destination, subjects): (String, Vec<Subject>) = (row.get("destination")?, row.get("subjects")?);
+        lanes::change(tx, &destination, &subjects, Lane::wake).await?;
+    }
+    Ok(())
 }

@@ -1,0 +1,339 @@
+//! Every action.
+
+use utoipa::ToSchema;
+
+use super::parameters::*;
+use super::{Action, ActionScope, DryRun, EffectAction, Eligible, Kinds, Route, Selection};
+use crate::words;
+use crate::words::{Flag, Role};
+
+/// Makes the names under which actions are stored, and the list of them, from their declarations.
+macro_rules! actions {
+    (
+        jobs { $($job:ident($selection:expr) { $($job_parts:tt)* })* }
+        immediate { $($immediate:ident { $($parts:tt)* })* }
+        readings { $($reading:ident),* }
+    ) => {
+        words! {
+            #[derive(ToSchema)]
+            #[schema(as = Action)]
+            pub enum JobAction { $($job),* }
+        }
+
+        words! {
+            /// What an operator did or read.
+            #[derive(ToSchema)]
+            pub enum Act { $($job,)* $($immediate,)* $($reading),* }
+        }
+
+        pub const ACTIONS: &[&Action] =
+            &[$(Act::$job.declaration(),)* $(Act::$immediate.declaration(),)* &RUN_FOR_REAL, &READ];
+
+        impl Act {
+            pub const fn declaration(self) -> &'static Action {
+                match self {
+                    $(Self::$job => const {
+                        &Action { scope: ActionScope::Job(JobAction::$job), $($job_parts)* }
+                    },)*
+                    $(Self::$immediate => const { &Action { $($parts)* } },)*
+                    $(Self::$reading)|* => &READ,
+                }
+            }
+        }
+
+        impl JobAction {
+            pub const fn act(self) -> Act {
+                match self { $(Self::$job => Act::$job),* }
+            }
+
+            pub const fn selection(self) -> Selection {
+                match self { $(Self::$job => $selection),* }
+            }
+        }
+    };
+}
+
+actions! {
+    jobs {
+        Replay(Selection { is_awaited: false, ..events(Eligible::Unapplied) }) {
+            name: "replay",
+            role: Role::Operator,
+            parameters: UNDER_ANY_RULES,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[REPLAYS],
+            command: Some("replay"),
+            label: "Replay",
+            title: "Replay events",
+            summary: "Decide events again from their original bytes, or rebuild entities",
+            consequence: "Reads the original bytes again, and gives what was ignored, failed or in \
+                review another chance. What was applied stays as it is.",
+            is_grave: false,
+        }
+        Rebuild(Selection { is_awaited: false, ..events(Eligible::All) }) {
+            name: "rebuild",
+            role: Role::Operator,
+            parameters: UNDER_ANY_RULES,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[REPLAYS],
+            command: Some("replay --rebuild"),
+            label: "Rebuild",
+            title: "Rebuild entities",
+            summary: "Compute the entities anew from all their evidence, to mend what a wrong rule did",
+            consequence: "Computes entities anew from all their evidence, to mend what a wrong \
+                rule did. Each one that differs gets one effect; no fact is sent again.",
+            is_grave: false,
+        }
+        Apply(events(Eligible::OpenOrNamed)) {
+            name: "apply",
+            role: Role::Operator,
+            parameters: ONE_EVENT_OR_MANY,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[
+                route("/review/apply", "review", "apply"),
+                route("/events/{id}/apply", "events", "apply_event"),
+            ],
+            command: Some("review apply"),
+            label: "Apply",
+            title: "Apply events",
+            summary: "Apply events that are in review, held or failed, whatever the rules say",
+            consequence: "Applies events whatever the rules say. Each sets its entity's position, \
+                and the application is told of the change. A filter takes those in review, held or \
+                failed, unless it names a status.",
+            is_grave: false,
+        }
+        Dismiss(events(Eligible::OpenOrUnknownState)) {
+            name: "dismiss",
+            role: Role::Operator,
+            parameters: ONE_EVENT_OR_MANY,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[
+                route("/review/dismiss", "review", "dismiss"),
+                route("/events/{id}/dismiss", "events", "dismiss_event"),
+            ],
+            command: Some("review dismiss"),
+            label: "Dismiss",
+            title: "Dismiss events",
+            summary: "Set aside events that are in review, held, failed or of an unknown state",
+            consequence: "Sets aside events that are in review, held, failed or of an unknown \
+                state. They stay on record, and the flags that they raised are lowered.",
+            is_grave: false,
+        }
+        SkipGap(GAPS) {
+            name: "skip-gap",
+            role: Role::Operator,
+            parameters: IN_A_SOURCE,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[route("/review/skip-gap", "review", "skip_gap")],
+            command: Some("review skip-gap"),
+            label: "Skip gap",
+            title: "Skip gap",
+            summary: "Stop waiting for each entity's first gap",
+            consequence: "Stops waiting for each entity's first missing numbers. The events held \
+                behind them are applied in order, each with its effect.",
+            is_grave: false,
+        }
+        SkipGaps(GAPS) {
+            name: "skip-gaps",
+            role: Role::Operator,
+            parameters: IN_A_SOURCE,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[route("/review/skip-gaps", "review", "skip_gaps")],
+            command: Some("review skip-gap --all"),
+            label: "Skip all gaps",
+            title: "Skip all gaps",
+            summary: "Stop waiting for all of each entity's gaps",
+            consequence: "Stops waiting for all of each entity's missing numbers. Its held events \
+                are applied in order, each with its effect.",
+            is_grave: false,
+        }
+        Reconcile(Selection { kinds: Kinds::Fetched, ..events(Eligible::OfEntities) }) {
+            name: "reconcile",
+            role: Role::Operator,
+            parameters: IN_A_SOURCE,
+            dry_run: Some(BEFORE_AND_AFTER),
+            routes: &[route("/reconciliations", "review", "reconcile")],
+            command: Some("reconcile"),
+            label: "Reconcile",
+            title: "Reconcile entities",
+            summary: "Fetch entities from their provider, those never seen too",
+            consequence: "Fetches each entity from the provider's API. The answer is kept as \
+                evidence, and settles the flags and events that it covers.",
+            is_grave: false,
+        }
+    }
+
+    immediate {
+        Cancel {
+            name: "cancel",
+            role: Role::Operator,
+            scope: ActionScope::RunningJob,
+            parameters: &[JOB.required()],
+            dry_run: None,
+            routes: &[route("/jobs/{id}/cancel", "jobs", "cancel_job")],
+            command: Some("jobs cancel"),
+            label: "Cancel job",
+            title: "Cancel job",
+            summary: "Stop a job. What it has done stays done",
+            consequence: "Stops the job. What it has done stays done.",
+            is_grave: false,
+        }
+        RetryEffects {
+            name: "retry",
+            role: Role::Operator,
+            scope: ActionScope::Effects(EffectAction::Retry),
+            parameters: &effects("dead or pending"),
+            dry_run: Some(COUNT),
+            routes: &[
+                route("/effects/retry", "effects", "retry_effects"),
+                route("/effects/{id}/retry", "effects", "retry_effect"),
+            ],
+            command: Some("effects retry"),
+            label: "Retry",
+            title: "Retry effects",
+            summary: "Send dead and pending effects now, under the same idempotency keys",
+            consequence: "Sends dead and pending effects now, in order, under the same idempotency \
+                keys.",
+            is_grave: false,
+        }
+        SkipEffects {
+            name: "skip",
+            role: Role::Operator,
+            scope: ActionScope::Effects(EffectAction::Skip),
+            parameters: &effects("dead"),
+            dry_run: Some(COUNT),
+            routes: &[
+                route("/effects/skip", "effects", "skip_effects"),
+                route("/effects/{id}/skip", "effects", "skip_effect"),
+            ],
+            command: Some("effects skip"),
+            label: "Skip",
+            title: "Skip effects",
+            summary: "Give up on dead effects, or by status on pending ones, so that later ones go on",
+            consequence: "Gives up on effects, so that their entities' later ones go on. The \
+                application never gets them. A filter takes only dead ones, unless it names a \
+                status.",
+            is_grave: true,
+        }
+        Pause {
+            name: "pause",
+            role: Role::Operator,
+            scope: ActionScope::Destination { pauses: true },
+            parameters: ONE_DESTINATION,
+            dry_run: None,
+            routes: &[route("/destinations/{name}/pause", "destinations", "pause")],
+            command: Some("destinations pause"),
+            label: "Pause",
+            title: "Pause a destination",
+            summary: "Stop a destination's calls, and the clock that gives up on its effects",
+            consequence: "Stops all calls to it. Its effects wait in order, and none dies while it \
+                is paused.",
+            is_grave: false,
+        }
+        Resume {
+            name: "resume",
+            role: Role::Operator,
+            scope: ActionScope::Destination { pauses: false },
+            parameters: ONE_DESTINATION,
+            dry_run: None,
+            routes: &[route("/destinations/{name}/resume", "destinations", "resume")],
+            command: Some("destinations resume"),
+            label: "Resume",
+            title: "Resume a destination",
+            summary: "End a pause",
+            consequence: "Starts its calls again, within its limits of rate and concurrency.",
+            is_grave: false,
+        }
+        Erase {
+            name: "erase",
+            role: Role::Admin,
+            scope: ActionScope::Entity,
+            parameters: &[
+                SOURCE.required().written("SOURCE"),
+                KIND.required().written("KIND"),
+                ENTITY.required().written("ID"),
+            ],
+            dry_run: None,
+            routes: &[route("/erasures", "entities", "erase")],
+            command: Some("erase"),
+            label: "Erase",
+            title: "Erase an entity",
+            summary: "Remove one entity's payloads, data, effect bodies and answers",
+            consequence: "Removes its payloads, data, effect bodies and answers for good, and the \
+                raw body of any batch that it shared. Its keys and position stay, so that a retry \
+                does not bring the data back.",
+            is_grave: true,
+        }
+    }
+
+    readings { ReadDelivery, ReadEvent, ReadEntity, ReadEffect, ReadAttempts, ReadAnswer }
+}
+
+/// It is audited as the job that it starts.
+pub const RUN_FOR_REAL: Action = Action {
+    name: "run",
+    role: Role::Operator,
+    scope: ActionScope::DryRun,
+    parameters: &[JOB.required()],
+    dry_run: None,
+    routes: &[],
+    command: None,
+    label: "Run for real",
+    title: "Run for real",
+    summary: "Do what a dry run showed",
+    consequence: "Starts the job of this dry run again, with the same scope, and now keeps its \
+        changes.",
+    is_grave: false,
+};
+
+/// In the API and on the command line, a reading is a GET beside its record's.
+const READ: Action = Action {
+    name: "read",
+    role: Role::Reader,
+    scope: ActionScope::Payload,
+    parameters: &[],
+    dry_run: None,
+    routes: &[],
+    command: None,
+    label: "Show",
+    title: "Read a payload",
+    summary: "Read a payload",
+    consequence: "Payloads may hold personal data, so the audit log records who read one and why.",
+    is_grave: false,
+};
+
+const BEFORE_AND_AFTER: DryRun =
+    DryRun { label: "Dry run", help: "Show each entity before and after, and change nothing" };
+const COUNT: DryRun = DryRun { label: "Count again", help: "Only count them" };
+
+const GAPS: Selection =
+    Selection { kinds: Kinds::Sequenced, flag: Some(Flag::Gap), ..events(Eligible::OfEntities) };
+
+const REPLAYS: Route = Route { by_mode: true, ..route("/replays", "jobs", "start_replay") };
+
+/// The filters that every job takes, and these.
+macro_rules! job_parameters {
+    ($($more:expr),*) => {
+        &[
+            SOURCE.required(), KIND, ENTITIES, FLAG, EVENT_TYPE, EVENT_STATUS, EVENT_REASON,
+            SINCE, UNTIL, $($more),*
+        ]
+    };
+}
+
+const IN_A_SOURCE: &[Parameter] = job_parameters![];
+const ONE_EVENT_OR_MANY: &[Parameter] = job_parameters![EVENT.written("EVENT")];
+const UNDER_ANY_RULES: &[Parameter] = job_parameters![EVENT, HANDLER_VERSION.or("The present rules")];
+const ONE_DESTINATION: &[Parameter] =
+    &[Parameter { help: "As the settings name it", ..DESTINATION.required().written("NAME") }];
+
+const fn effects(unset_status: &'static str) -> [Parameter; 8] {
+    [EFFECTS, DESTINATION, EFFECT_STATUS.or(unset_status), SOURCE, ENTITY, EFFECT_TYPE, SINCE, UNTIL]
+}
+
+const fn events(events: Eligible) -> Selection {
+    Selection { events, kinds: Kinds::Any, flag: None, is_awaited: true }
+}
+
+const fn route(path: &'static str, tag: &'static str, operation: &'static str) -> Route {
+    Route { path, tag, operation, by_mode: false }
+}

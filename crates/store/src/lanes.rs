@@ -1,0 +1,161 @@
+//! Locks lanes, and stores what the rules in [`hookrail_core::lane`] make of them.
+
+use hookrail_core::event::Subject;
+use hookrail_core::lane::{Clock, Lane, LaneState, Pick, Queue};
+use hookrail_core::words;
+use hookrail_core::words::EffectStatus;
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::sql::{Params, Row, batch, stored_words};
+use crate::{Result, Tx};
+
+/// Larger bodies are not loaded with their lease, but when there is memory for them.
+pub const SMALL_BODY: usize = 32 << 10;
+
+/// Finds leased lanes by the index `lanes_due`, where they come after every time.
+pub(crate) const IS_LEASED: &str = "state = 'leased' and due_at = 'infinity'";
+
+words! {
+    enum StoredState { Due, Waiting, Leased, Blocked }
+}
+stored_words!(StoredState);
+
+/// Lanes of one destination, which the transaction has locked.
+#[derive(Default)]
+pub(crate) struct LockedLanes {
+    pub lanes: Vec<LockedLane>,
+    /// Those that were asked for, and that another transaction has just now.
+    pub busy: Vec<Subject>,
+    pub clock: Clock,
+}
+
+pub(crate) struct LockedLane {
+    pub subject: Subject,
+    pub lane: Lane,
+    before: Lane,
+    /// Where its row lies, which cannot change under the lock.
+    row_id: String,
+}
+
+batch! {
+    struct LaneRow<'a> {
+        row_id: &'a str,
+        state: StoredState,
+        due_at: Option<Timestamp>,
+        holder: Option<Uuid>,
+        effect_id: Option<Uuid>,
+        failures: u32,
+        failing_since: Option<Timestamp>,
+    }
+}
+
+batch! {
+    pub(crate) struct AttemptRow<'a> {
+        pub effect_id: Uuid,
+        pub effect_status: EffectStatus,
+        pub duration_ms: usize,
+        pub http_status: Option<u16>,
+        pub error: Option<&'a str>,
+        pub excerpt: Option<&'a [u8]>,
+    }
+}
+
+impl LockedLanes {
+    /// These subjects' lanes, and due ones from which to pick `wanted`. It never waits for a lock.
+    pub async fn lock(
+        tx: &mut Tx,
+        destination: &str,
+        subjects: &[Subject],
+        wanted: usize,
+        pick: Pick,
+    ) -> Result<Self> {
+        let ((due, newest), mut locked) = (pick.candidates(wanted), Self::default());
+        let params = Params::new().one(destination).all(subjects.iter().copied()).one(due).one(newest);
+        for row in tx.routine("lock_lanes", "*", params).await? {
+            let subject = row.get("subject")?;
+            let Some(row_id) = row.get("row_id")? else {
+                locked.busy.push(subject);
+                continue;
+            };
+            let lane = read_lane(&row)?;
+            locked.lanes.push(LockedLane { subject, before: lane.clone(), lane, row_id });
+            locked.clock = Clock {
+                now: row.get("now")?,
+                paused_for: row.get("paused_for")?,
+                is_paused: row.get("is_paused")?,
+            };
+        }
+        Ok(locked)
+    }
+
+    /// Writes the lanes that have changed. Gives the parts of the effects that are `to_send`.
+    pub async fn store(
+        &self,
+        tx: &mut Tx,
+        attempts: Vec<AttemptRow<'_>>,
+        to_send: Vec<Uuid>,
+    ) -> Result<Vec<Row>> {
+        let (mut rows, mut emptied) = (Vec::new(), Vec::new());
+        for locked in self.lanes.iter().filter(|locked| locked.lane != locked.before) {
+            match locked.row() {
+                Some(row) => rows.push(row),
+                None => emptied.push(&locked.row_id),
+            }
+        }
+        if rows.is_empty() && emptied.is_empty() && attempts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let params = Params::new().all(emptied).all(to_send).one(SMALL_BODY);
+        let params = params.batch("lane", rows).batch("attempt", attempts);
+        tx.routine("store_lanes", "(parts).*, payload, data", params).await
+    }
+}
+
+/// Takes each of these lanes, whose rows the transaction has locked, through one step of the rules.
+pub(crate) async fn change(
+    tx: &mut Tx,
+    destination: &str,
+    subjects: &[Subject],
+    step: fn(&mut Lane, Clock),
+) -> Result<()> {
+    if !subjects.is_empty() {
+        let mut locked = LockedLanes::lock(tx, destination, subjects, 0, Pick::Oldest).await?;
+        locked.lanes.iter_mut().for_each(|one| step(&mut one.lane, locked.clock));
+        locked.store(tx, Vec::new(), Vec::new()).await?;
+    }
+    Ok(())
+}
+
+fn read_lane(row: &Row) -> Result<Lane> {
+    let state = match row.get("state")? {
+        StoredState::Due => LaneState::Due { since: row.get("due_at")? },
+        StoredState::Waiting => LaneState::Waiting { until: row.get("due_at")? },
+        StoredState::Leased => {
+            LaneState::Leased { holder: row.get("holder")?, effect: row.get("effect_id")? }
+        }
+        StoredState::Blocked => LaneState::Blocked,
+    };
+    let queue = Queue {
+        pending: row.get("pending")?,
+        leased_is_skipped: row.get("leased_is_skipped")?,
+        has_dead: row.get("has_dead")?,
+    };
+    Ok(Lane { state, failures: row.get("failures")?, failing_since: row.get("failing_since")?, queue })
+}
+
+impl LockedLane {
+    /// An empty lane has none.
+    fn row(&self) -> Option<LaneRow<'_>> {
+        let Lane { state, failures, failing_since, .. } = self.lane;
+        let (state, holder, effect_id) = match state {
+            LaneState::Due { .. } => (StoredState::Due, None, None),
+            LaneState::Waiting { .. } => (StoredState::Waiting, None, None),
+            LaneState::Leased { holder, effect } => (StoredState::Leased, Some(holder), effect),
+            LaneState::Blocked => (StoredState::Blocked, None, None),
+            LaneState::Empty => return None,
+        };
+        let (row_id, due_at) = (&self.row_id, self.lane.due_at());
+        Some(LaneRow { row_id, state, due_at, holder, effect_id, failures, failing_since })
+    }
+}

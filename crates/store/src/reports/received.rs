@@ -1,0 +1,87 @@
+//! Deliveries and events as reports show them, and which carried which.
+
+use hookrail_core::words::{Meaning, Reason, Status};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::EntityName;
+use crate::sql::{Params, record};
+use crate::{Result, Store};
+
+record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+    pub struct Delivery {
+        pub id: Uuid,
+        pub source: String,
+        pub environment: Option<String>,
+        pub received_at: Timestamp,
+        /// `validated`, or `received` if it could not be read.
+        pub status: String,
+        /// Why some or all of it gave no event.
+        pub problem: Option<String>,
+        /// The provider's id for it.
+        pub provider_id: Option<String>,
+        /// The secret that verified it.
+        pub key_id: Option<String>,
+        pub handler_version: String,
+        /// Of the body, in bytes.
+        pub size: i32,
+        /// Of the body, in hexadecimal.
+        pub sha256: String,
+        /// False once the body is purged or erased.
+        pub has_body: bool,
+    }
+}
+
+pub(super) const DELIVERY_COLUMNS: &str = "
+    t.id, t.source, t.environment, t.received_at, t.status, t.problem, t.provider_id, t.key_id, t.handler_version, t.size,
+    encode(t.sha256, 'hex') as sha256, exists (select from payloads where id = t.id offset 0) as has_body";
+
+record! {
+    #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+    pub struct Event {
+        pub id: Uuid,
+        pub source: String,
+        /// What makes it a duplicate.
+        pub key: String,
+        #[serde(rename = "type")]
+        pub event_type: String,
+        pub entity: Option<EntityName>,
+        pub meaning: Meaning,
+        pub position: Option<String>,
+        pub state: Option<String>,
+        pub status: Status,
+        pub reason: Option<Reason>,
+        /// The reason in words. It names fields and states, and quotes nothing else.
+        pub detail: Option<String>,
+        pub received_at: Timestamp,
+        /// The provider's time.
+        pub occurred_at: Option<Timestamp>,
+        pub handler_version: String,
+        pub attempts: i32,
+        pub last_error: Option<String>,
+        pub last_attempt_at: Option<Timestamp>,
+        pub erased: bool,
+    }
+}
+
+pub(super) const EVENT_COLUMNS: &str = "
+    t.*, t.type as event_type, case when t.kind is not null and t.entity_id is not null then array[t.kind, t.entity_id] end as entity";
+
+pub(super) async fn deliveries_of(store: &Store, event: Uuid) -> Result<Vec<Delivery>> {
+    let sql = format!(
+        "select {DELIVERY_COLUMNS} from deliveries as t
+         where id = any(delivery_of($1) || array(select delivery_id from repeats where event_id = $1 order by delivery_id limit 999))
+         order by t.id <> delivery_of($1), t.id"
+    );
+    store.records(&sql, Params::new().one(event)).await
+}
+
+pub(super) async fn events_of(store: &Store, delivery: Uuid) -> Result<Vec<Event>> {
+    let sql = format!(
+        "select {EVENT_COLUMNS} from events as t where id > $1 and id <= last_event_of($1) order by id limit 1000"
+    );
+    store.records(&sql, Params::new().one(delivery)).await
+}

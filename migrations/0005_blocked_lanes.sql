@@ -1,0 +1,1 @@
+create index concurrently lanes_blocked on lanes (destination, subject) where state = 'blocked'
