@@ -12,9 +12,9 @@ mod generated {
 }
 
 use fastrand::Rng;
+use hookrail_core::enums::Meaning;
 use hookrail_core::order::{History, queue_key};
 use hookrail_core::position::Position;
-use hookrail_core::words::Meaning;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -68,7 +68,7 @@ impl Case {
                 .for_each(|(sent, id)| history.enqueue(sent.read(&self.shop, Uuid::from_u128(id))));
             while let Some(decided) = history.decide_next() {
                 let (id, outcome) = (decided.event.unwrap(), decided.step.outcome.unwrap());
-                let turn = outcomes.get(&id).map_or(history.entity.turn(), |(turn, _)| *turn);
+                let turn = outcomes.get(&id).map_or(history.entity.evidence_number(), |(turn, _)| *turn);
                 outcomes.insert(id, (turn, outcome));
                 let data = decided.view.data.map(|data| serde_json::from_str::<Value>(data.text()).unwrap());
                 let change =

@@ -1,8 +1,8 @@
 //! Who is asking, and what they may do.
 
 use hookrail_core::action::Act;
+use hookrail_core::enums::Role;
 use hookrail_core::settings::{SecretReader, Settings};
-use hookrail_core::words::Role;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -72,6 +72,6 @@ impl Tokens {
     pub fn find(&self, token: &str) -> Option<Actor> {
         let presented = Sha256::digest(token);
         let matching = self.0.iter().filter(|(digest, _)| digest.ct_eq(presented.as_slice()).into());
-        Vec::from_iter(matching).pop().map(|(_, actor)| actor.clone())
+        matching.collect::<Vec<_>>().pop().map(|(_, actor)| actor.clone())
     }
 }

@@ -1,7 +1,7 @@
 //! Why an operator's request was not carried out, and the HTTP status of each cause.
 
 use actix_web::http::StatusCode;
-use hookrail_core::words::Role;
+use hookrail_core::enums::Role;
 use hookrail_store::Remedy;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

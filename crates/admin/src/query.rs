@@ -69,7 +69,7 @@ pub(crate) fn invalid(error: serde_path_to_error::Error<impl std::error::Error>)
 
 #[cfg(test)]
 mod tests {
-    use hookrail_core::words::Status;
+    use hookrail_core::enums::Status;
     use hookrail_store::reports::events::EventFilter;
 
     use super::*;

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::enums::{Meaning, Reason, Status};
 use crate::hash::fingerprint;
 use crate::json::Json;
 use crate::position::Position;
-use crate::words::{Meaning, Reason, Status};
 
 /// What work is queued, locked and ordered by: an entity, or an event that has none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Reading {
 pub struct Event {
     pub id: Uuid,
     pub received_at: Timestamp,
-    /// The entity's turn at which the event was first decided; `None` until then.
+    /// The entity's evidence number at which the event was first decided; `None` until then.
     pub turn: Option<u64>,
     pub reading: Reading,
 }

@@ -6,6 +6,7 @@
 
 pub mod action;
 pub mod effect;
+pub mod enums;
 pub mod event;
 pub mod json;
 pub mod lane;
@@ -22,6 +23,16 @@ pub mod settings;
 pub mod simulate;
 pub mod template;
 pub mod verify;
-pub mod words;
 
 mod hash;
+
+#[deprecated(note = "use `enums`")]
+pub mod words {
+    pub use crate::enums::*;
+}
+
+#[deprecated(note = "use `enums!`")]
+#[macro_export]
+macro_rules! words {
+    ($($definition:tt)*) => { $crate::enums! { $($definition)* } };
+}

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::words;
+use crate::enums;
 
 /// A version, a sequence number, nanoseconds since 1970, or a state's place in `transitions`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl From<Timestamp> for Position {
     }
 }
 
-words! {
+enums! {
     /// How a provider writes an instant.
     #[derive(Default)]
     pub enum TimeFormat { #[default] Rfc3339, Seconds, Millis }

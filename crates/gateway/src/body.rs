@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use hookrail_core::settings::Intake;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::Problem;
+use crate::HttpError;
 use crate::memory::{Memory, Share};
 
 /// Up to this size a body needs no share of [`Memory`], so that large ones never hold up the usual ones.
@@ -23,16 +23,16 @@ pub async fn receive(
     mut payload: Payload,
     intake: &Intake,
     memory: &Memory,
-) -> Result<(Bytes, Option<Share>), Problem> {
+) -> Result<(Bytes, Option<Share>), HttpError> {
     let (limit, patience) = (intake.max_body.0, intake.read_timeout);
     let too_large = || {
         let detail = format!("the body is over this source's limit (`max_body`) of {limit} bytes");
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
     };
     let too_slow = |_| {
         let detail =
             format!("the body did not arrive within this source's limit (`read_timeout`) of {patience}");
-        Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
+        HttpError::new(StatusCode::REQUEST_TIMEOUT, detail)
     };
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
@@ -48,11 +48,11 @@ pub async fn receive(
         let grown = timeout(patience.0.saturating_sub(*waited), share.grow_to(bytes)).await;
         *waited += asked.elapsed();
         grown.map_err(|_| {
-            Problem::unavailable("too many large bodies are being received at once (`gateway.body_memory`)")
+            HttpError::unavailable("too many large bodies are being received at once (`gateway.body_memory`)")
         })
     };
     while let Some(chunk) = timeout_at(began + patience.0 + waited, payload.next()).await.map_err(too_slow)? {
-        let chunk = chunk.map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the request was cut off"))?;
+        let chunk = chunk.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "the request was cut off"))?;
         let length = body.len() + chunk.len();
         if length > limit {
             return Err(too_large());

@@ -10,9 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Problem;
+use crate::HttpError;
 use crate::memory::Share;
-use crate::relay::Outlet;
+use crate::relay::RelayHandle;
 
 /// How many commits each of the two queues can have running. Large bodies have a queue of their own
 /// and go one to a commit, so that they delay no usual one.
@@ -43,8 +43,8 @@ struct Waiting {
 
 impl Committer {
     /// Its tasks end with the last clone.
-    pub fn start(store: Store, outlet: Outlet) -> Self {
-        let writer = Arc::new(Writer { store: store.clone(), outlet, in_outage: AtomicBool::new(false) });
+    pub fn start(store: Store, relay: RelayHandle) -> Self {
+        let writer = Arc::new(Writer { store: store.clone(), relay, in_outage: AtomicBool::new(false) });
         let queue = |batch: usize| {
             let (sender, receiver) = mpsc::channel(4 * BATCH);
             tokio::spawn(gather(writer.clone(), receiver, batch));
@@ -55,7 +55,7 @@ impl Committer {
 
     /// Returns, with the number of its duplicates, only when the delivery is on disk. A commit
     /// whose outcome is unknown counts as failed: the provider's retry is then a duplicate.
-    pub async fn commit(&self, delivery: Delivery, share: Option<Share>) -> Result<usize, Problem> {
+    pub async fn commit(&self, delivery: Delivery, share: Option<Share>) -> Result<usize, HttpError> {
         let is_large = delivery.body.len() > LARGE_BYTES || delivery.items.len() > LARGE_ITEMS;
         let (stored, outcome) = oneshot::channel();
         let committed = async {
@@ -64,7 +64,7 @@ impl Committer {
             outcome.await.ok()
         };
         let duplicates = tokio::time::timeout(self.store.timeout(), committed).await.ok().flatten();
-        duplicates.ok_or_else(|| Problem::unavailable("the delivery could not be stored; send it again"))
+        duplicates.ok_or_else(|| HttpError::unavailable("the delivery could not be stored; send it again"))
     }
 }
 
@@ -94,7 +94,7 @@ async fn gather(writer: Arc<Writer>, mut queue: mpsc::Receiver<Waiting>, limit: 
 
 struct Writer {
     store: Store,
-    outlet: Outlet,
+    relay: RelayHandle,
     in_outage: AtomicBool,
 }
 
@@ -106,14 +106,17 @@ impl Writer {
             if part.is_empty() {
                 continue;
             }
-            match ingest::store(&self.store, &Vec::from_iter(part.iter().map(|waiting| &waiting.delivery)))
-                .await
+            match ingest::store(
+                &self.store,
+                &part.iter().map(|waiting| &waiting.delivery).collect::<Vec<_>>(),
+            )
+            .await
             {
                 Ok(outcomes) => {
                     self.in_outage.store(false, Relaxed);
                     for (waiting, stored) in part.into_iter().zip(outcomes) {
                         let _ = waiting.stored.send(stored.duplicates);
-                        self.outlet.send(stored.work);
+                        self.relay.send(stored.work);
                     }
                 }
                 // One delivery may be at fault. Halving finds it, and stores the others.

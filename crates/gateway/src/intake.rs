@@ -8,42 +8,42 @@ use std::time::Instant;
 use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::web::{self, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use hookrail_core::enums::Reason;
 use hookrail_core::read::{BodyError, Item, read};
 use hookrail_core::request::Request;
 use hookrail_core::settings::Live;
 use hookrail_core::verify::{Admission, Cause, Endpoint, Refusal, Reply};
-use hookrail_core::words::Reason;
 use hookrail_store::ids;
 use hookrail_store::ingest::Delivery;
 use jiff::Timestamp;
 
-use crate::Problem;
+use crate::HttpError;
 use crate::body;
 use crate::commit::Committer;
+use crate::counters::SourceCounters;
 use crate::memory::Memory;
-use crate::tally::Tally;
 
 /// Every source, by name.
-pub type Doors = HashMap<String, Arc<Door>>;
+pub type SourceEndpoints = HashMap<String, Arc<SourceEndpoint>>;
 
-pub struct Intake {
-    pub doors: Live<Doors>,
+pub struct Ingest {
+    pub sources: Live<SourceEndpoints>,
     pub committer: Committer,
     pub draining: AtomicBool,
 }
 
 /// One source, with its figures.
-pub struct Door {
+pub struct SourceEndpoint {
     pub endpoint: Endpoint,
-    pub tally: Tally,
+    pub counters: SourceCounters,
     pub memory: Memory,
 }
 
 enum Examined {
     /// To be stored, and then answered with the problem if there is one.
-    Store(Box<Delivery>, Option<Problem>),
+    Store(Box<Delivery>, Option<HttpError>),
     Reply(Reply),
-    Refuse(Problem),
+    Refuse(HttpError),
 }
 
 pub fn routes(config: &mut web::ServiceConfig) {
@@ -53,60 +53,64 @@ pub fn routes(config: &mut web::ServiceConfig) {
         .default_service(web::to(async || no_such_source().error_response()));
 }
 
-fn no_such_source() -> Problem {
-    Problem::new(StatusCode::NOT_FOUND, "there is no such source; providers post to /in/SOURCE")
+fn no_such_source() -> HttpError {
+    HttpError::new(StatusCode::NOT_FOUND, "there is no such source; providers post to /in/SOURCE")
 }
 
-async fn deliver(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let (door, began) = (intake.door(&http)?, Instant::now());
-    let outcome = intake.take(&door, &http, payload).await;
+async fn deliver(
+    ingest: Data<Ingest>,
+    http: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, HttpError> {
+    let (source, began) = (ingest.source(&http)?, Instant::now());
+    let outcome = ingest.take(&source, &http, payload).await;
     let mut response = outcome.unwrap_or_else(|problem| problem.error_response());
-    door.tally.answered(response.status(), began.elapsed());
+    source.counters.answered(response.status(), began.elapsed());
     // So that a sender's next request goes to another gateway, and does not race this one's exit.
-    if intake.draining.load(Ordering::Relaxed) {
+    if ingest.draining.load(Ordering::Relaxed) {
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
     Ok(response)
 }
 
-async fn token(intake: Data<Intake>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let Door { endpoint, tally, memory } = &*intake.door(&http)?;
+async fn token(ingest: Data<Ingest>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, HttpError> {
+    let SourceEndpoint { endpoint, counters, memory } = &*ingest.source(&http)?;
     let (body, _share) = body::receive(&http, payload, &endpoint.source.intake, memory).await?;
     let reply = endpoint.issue_token(&request(&http, body), Timestamp::now());
     if reply.as_ref().is_some_and(|reply| reply.status == StatusCode::UNAUTHORIZED) {
-        tally.refused(Cause::BadCredentials);
+        counters.refused(Cause::BadCredentials);
     }
-    reply.map(respond).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "this source issues no tokens"))
+    reply.map(respond).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "this source issues no tokens"))
 }
 
-impl Intake {
-    fn door(&self, http: &HttpRequest) -> Result<Arc<Door>, Problem> {
+impl Ingest {
+    fn source(&self, http: &HttpRequest) -> Result<Arc<SourceEndpoint>, HttpError> {
         let name = http.match_info().query("source");
-        self.doors.current().get(name).cloned().ok_or_else(no_such_source)
+        self.sources.current().get(name).cloned().ok_or_else(no_such_source)
     }
 
     async fn take(
         &self,
-        door: &Arc<Door>,
+        source: &Arc<SourceEndpoint>,
         http: &HttpRequest,
         payload: Payload,
-    ) -> Result<HttpResponse, Problem> {
-        let settings = &door.endpoint.source.intake;
-        let (body, share) = body::receive(http, payload, settings, &door.memory).await?;
+    ) -> Result<HttpResponse, HttpError> {
+        let settings = &source.endpoint.source.intake;
+        let (body, share) = body::receive(http, payload, settings, &source.memory).await?;
         let (method, request) = (http.method().clone(), request(http, body));
         let verdict = if share.is_some() {
             // Hashing and parsing megabytes would stall every other connection of this thread.
-            let door = door.clone();
-            let examined = web::block(move || door.examine(method.as_str(), request)).await;
-            examined.map_err(|_| Problem::unavailable("the delivery could not be read"))?
+            let source = source.clone();
+            let examined = web::block(move || source.examine(method.as_str(), request)).await;
+            examined.map_err(|_| HttpError::unavailable("the delivery could not be read"))?
         } else {
-            door.examine(method.as_str(), request)
+            source.examine(method.as_str(), request)
         };
         match verdict {
             Examined::Reply(reply) => Ok(respond(reply)),
             Examined::Refuse(problem) => Err(problem),
             Examined::Store(delivery, problem) => {
-                door.tally.stored(self.committer.commit(*delivery, share).await?);
+                source.counters.stored(self.committer.commit(*delivery, share).await?);
                 let ack = &settings.ack;
                 problem.map_or(Ok(()), Err)?;
                 Ok(HttpResponse::build(status(ack.status))
@@ -117,7 +121,7 @@ impl Intake {
     }
 }
 
-impl Door {
+impl SourceEndpoint {
     fn examine(&self, method: &str, request: Request) -> Examined {
         let (endpoint, now) = (&self.endpoint, Timestamp::now());
         let (source, handler) = (&endpoint.source, &endpoint.source.handler);
@@ -126,7 +130,7 @@ impl Door {
             Admission::Reply(reply) => return Examined::Reply(reply),
             Admission::Refused(refusal) => return Examined::Refuse(self.refuse(refusal)),
             Admission::WrongMethod => {
-                let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "deliveries are sent with POST");
+                let problem = HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "deliveries are sent with POST");
                 return Examined::Refuse(problem.with_header("allow", Some("POST")));
             }
         };
@@ -134,7 +138,7 @@ impl Door {
             match read(&handler.rules, &request, source.intake.max_body.0, now) {
                 Ok(contents) => {
                     let rejection =
-                        contents.rejection.map(|why| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why));
+                        contents.rejection.map(|why| HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, why));
                     (contents.delivery_id, contents.items, rejection)
                 }
                 Err(error @ BodyError::TooLarge(_)) => return Examined::Refuse(error.into()),
@@ -153,26 +157,26 @@ impl Door {
             body: request.body,
             handler: handler.clone(),
             items,
-            problem: problem.as_ref().map(Problem::to_string),
+            problem: problem.as_ref().map(HttpError::to_string),
         };
         Examined::Store(Box::new(delivery), problem)
     }
 
-    fn refuse(&self, refusal: Refusal) -> Problem {
-        self.tally.refused(refusal.cause);
-        Problem::new(StatusCode::UNAUTHORIZED, refusal.detail)
+    fn refuse(&self, refusal: Refusal) -> HttpError {
+        self.counters.refused(refusal.cause);
+        HttpError::new(StatusCode::UNAUTHORIZED, refusal.detail)
             .with_header("www-authenticate", refusal.challenge)
     }
 
     fn note_unknown(&self, item: &Item) {
         let reading = &item.reading;
         if let Some(state) = reading.state.as_ref().filter(|_| reading.has_defect(Reason::UnknownState)) {
-            self.tally.unknown("state", state);
+            self.counters.unknown("state", state);
         }
         if reading.has_defect(Reason::UnknownType) {
-            self.tally.unknown("type", &reading.event_type);
+            self.counters.unknown("type", &reading.event_type);
         }
-        item.unknown_values.iter().for_each(|(field, value)| self.tally.unknown(field, value));
+        item.unknown_values.iter().for_each(|(field, value)| self.counters.unknown(field, value));
     }
 }
 

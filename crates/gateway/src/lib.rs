@@ -5,16 +5,19 @@
 
 mod body;
 mod commit;
+mod counters;
+mod error;
 mod intake;
 mod memory;
 mod metrics;
-mod problem;
 mod relay;
 mod server;
-mod tally;
 
+pub use crate::error::HttpError;
 pub use crate::metrics::Metrics;
-pub use crate::problem::Problem;
 #[allow(deprecated)]
 pub use crate::server::Gateway;
 pub use crate::server::{CONNECTIONS, KEEP_ALIVE, Server, Services};
+
+#[deprecated(note = "use `HttpError`")]
+pub type Problem = HttpError;

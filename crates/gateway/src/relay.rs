@@ -25,9 +25,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// Where committed work goes.
 #[derive(Clone)]
-pub struct Outlet(mpsc::Sender<Work>);
+pub struct RelayHandle(mpsc::Sender<Work>);
 
-impl Outlet {
+impl RelayHandle {
     pub fn send(&self, work: Vec<Work>) {
         work.into_iter().for_each(|work| drop(self.0.try_send(work)));
     }
@@ -41,12 +41,12 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(broker: Broker, store: Store, metrics: Metrics) -> (Self, Outlet) {
+    pub fn new(broker: Broker, store: Store, metrics: Metrics) -> (Self, RelayHandle) {
         let (sender, new_work) = mpsc::channel(WAITING);
-        (Self { broker, store, metrics, new_work }, Outlet(sender))
+        (Self { broker, store, metrics, new_work }, RelayHandle(sender))
     }
 
-    /// Ends when the last [`Outlet`] is gone and its work is published.
+    /// Ends when the last [`RelayHandle`] is gone and its work is published.
     pub async fn run(mut self) {
         let mut link = self.broker.connect(NAME).await;
         loop {

@@ -17,11 +17,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::commit::{self, Committer};
-use crate::intake::{self, Door, Doors, Intake};
+use crate::counters::{self, SourceCounters};
+use crate::intake::{self, Ingest, SourceEndpoint, SourceEndpoints};
 use crate::memory::Memory;
 use crate::metrics::{self, Metrics};
 use crate::relay::Relay;
-use crate::tally::{self, Tally};
 
 /// How many database connections a gateway uses for ingest.
 pub const CONNECTIONS: usize = commit::COMMITS;
@@ -42,7 +42,7 @@ pub struct Services {
 }
 
 pub struct Server {
-    doors: Live<Doors>,
+    sources: Live<SourceEndpoints>,
     drain: Live<Duration>,
     services: Services,
 }
@@ -51,37 +51,37 @@ impl Server {
     /// Fails if a source's secrets cannot be used.
     pub fn new(settings: &SettingsHandle, services: Services) -> Result<Self, String> {
         let metrics = services.metrics.clone();
-        let doors = settings.derive(move |settings, secrets| {
-            Ok::<_, String>(doors(endpoints(settings, secrets)?, &settings.gateway, &metrics))
+        let sources = settings.derive(move |settings, secrets| {
+            Ok::<_, String>(sources(endpoints(settings, secrets)?, &settings.gateway, &metrics))
         })?;
         let drain = settings.derive(|settings, _| Ok::<_, String>(settings.gateway.drain.0))?;
-        Ok(Self { doors, drain, services })
+        Ok(Self { sources, drain, services })
     }
 
     /// Serves until `drain` after `stop`, and then finishes the requests that it has.
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
-        let Self { doors, drain, services: Services { ingest, background, broker, metrics } } = self;
-        let (relay, outlet) = Relay::new(broker, background.clone(), metrics.clone());
+        let Self { sources, drain, services: Services { ingest, background, broker, metrics } } = self;
+        let (relay, relay_handle) = Relay::new(broker, background.clone(), metrics.clone());
         let relay = AbortOnDropHandle::new(tokio::spawn(relay.run()));
-        let intake = Data::new(Intake {
-            doors: doors.clone(),
-            committer: Committer::start(ingest, outlet),
+        let ingest = Data::new(Ingest {
+            sources: sources.clone(),
+            committer: Committer::start(ingest, relay_handle),
             draining: AtomicBool::new(false),
         });
         let store_counts = async || {
-            let doors = doors.current();
-            let tallies: Vec<_> = doors.values().map(|door| &door.tally).collect();
-            tally::store(&background, &tallies).await
+            let sources = sources.current();
+            let all: Vec<_> = sources.values().map(|source| &source.counters).collect();
+            counters::store(&background, &all).await
         };
 
-        let draining = intake.clone();
+        let draining = ingest.clone();
         let drained = async move {
             stop.cancelled().await;
             draining.draining.store(true, Ordering::Relaxed);
             sleep(*drain.current()).await;
         };
         let threads = std::thread::available_parallelism()?.get().div_ceil(2);
-        let server = HttpServer::new(move || App::new().app_data(intake.clone()).configure(intake::routes))
+        let server = HttpServer::new(move || App::new().app_data(ingest.clone()).configure(intake::routes))
             .workers(threads)
             .max_connections(OPEN_CONNECTIONS.div_ceil(threads))
             .keep_alive(KEEP_ALIVE)
@@ -115,13 +115,13 @@ fn endpoints(settings: &Settings, secrets: &dyn SecretReader) -> Result<Vec<Endp
     settings.sources.iter().map(endpoint).collect()
 }
 
-fn doors(endpoints: Vec<Endpoint>, settings: &settings::Gateway, metrics: &Metrics) -> Doors {
+fn sources(endpoints: Vec<Endpoint>, settings: &settings::Gateway, metrics: &Metrics) -> SourceEndpoints {
     let memory = Memory::shared(settings.body_memory.0, endpoints.len());
-    let door = |(endpoint, memory): (Endpoint, Memory)| {
-        let tally = Tally::new(&endpoint.name, metrics.clone());
-        (endpoint.name.clone(), Arc::new(Door { endpoint, tally, memory }))
+    let source = |(endpoint, memory): (Endpoint, Memory)| {
+        let counters = SourceCounters::new(&endpoint.name, metrics.clone());
+        (endpoint.name.clone(), Arc::new(SourceEndpoint { endpoint, counters, memory }))
     };
-    endpoints.into_iter().zip(memory).map(door).collect()
+    endpoints.into_iter().zip(memory).map(source).collect()
 }
 
 #[deprecated(note = "use `Server`")]
@@ -138,8 +138,8 @@ pub struct Gateway {
 impl Gateway {
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
         let Self { settings, endpoints, ingest, background, broker, metrics } = self;
-        let doors = Live::fixed(doors(endpoints, &settings, &metrics));
+        let sources = Live::fixed(sources(endpoints, &settings, &metrics));
         let services = Services { ingest, background, broker, metrics };
-        Server { doors, drain: Live::fixed(settings.drain.0), services }.run(listener, stop).await
+        Server { sources, drain: Live::fixed(settings.drain.0), services }.run(listener, stop).await
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hookrail_core::settings::{self, Needs, Problem, Secret, SecretReader, Settings, SettingsHandle};
+use hookrail_core::settings::{self, Diagnostic, Needs, Secret, SecretReader, Settings, SettingsHandle};
 use secrecy::ExposeSecret;
 
 /// What the user gave is wrong. The program ends with status 2.
@@ -51,8 +51,8 @@ impl Config {
         })?;
         let secrets = Secrets { folder: path.parent().unwrap_or(path).into() };
         let loaded = settings::load(&text, needs, &secrets);
-        let located = |problem: &Problem| format!("{}:{problem}", path.display());
-        let warnings = Vec::from_iter(loaded.problems.iter().map(located));
+        let located = |problem: &Diagnostic| format!("{}:{problem}", path.display());
+        let warnings: Vec<_> = loaded.problems.iter().map(located).collect();
         match loaded.settings {
             Some(settings) => Ok(Self { settings: settings.into(), secrets: secrets.into(), warnings }),
             None => Err(Invalid(warnings.join("\n"))),

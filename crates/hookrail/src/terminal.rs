@@ -10,7 +10,7 @@ pub fn print(line: impl Display) {
 }
 
 pub fn complain(message: impl Display) {
-    let lines = Vec::from_iter(message.to_string().lines().map(plain));
+    let lines: Vec<_> = message.to_string().lines().map(plain).collect();
     let _ = writeln!(std::io::stderr(), "{}", lines.join("\n"));
 }
 
@@ -25,7 +25,7 @@ pub fn acts(c: char) -> bool {
 
 pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> String {
     columns(
-        std::iter::once(Vec::from_iter(header.iter().map(|name| name.to_uppercase())))
+        std::iter::once(header.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>())
             .chain(rows.into_iter().map(Vec::from_iter)),
     )
 }
@@ -34,7 +34,7 @@ pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIte
 pub fn columns<R: IntoIterator<Item = String>>(rows: impl IntoIterator<Item = R>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.add_rows(rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(|cell| plain(&cell)))));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| plain(&cell)).collect::<Vec<_>>()));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

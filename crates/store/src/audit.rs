@@ -3,10 +3,10 @@
 pub use hookrail_core::action::Act;
 use jiff::Timestamp;
 
-use crate::sql::{Params, stored_words};
+use crate::sql::{Params, stored_enums};
 use crate::{Error, Result, Tx};
 
-stored_words!(Act);
+stored_enums!(Act);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Entry<'a> {

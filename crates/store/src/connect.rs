@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool};
+use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -25,10 +26,11 @@ pub(crate) fn pool(url: &str, size: usize, timeout: Duration) -> Result<Pool, St
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
     let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
     let (tls, others): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| TLS_PARAMETERS.contains(name));
-    let tls = HashMap::from_iter(
-        tls.into_iter().map(|(name, value)| (name, percent_decode_str(value).decode_utf8_lossy().into())),
-    );
-    let query = Vec::from_iter(others.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
+    let tls: HashMap<_, _> = tls
+        .into_iter()
+        .map(|(name, value)| (name, percent_decode_str(value).decode_utf8_lossy().into()))
+        .collect();
+    let query = others.iter().map(|(name, value)| format!("{name}={value}")).join("&");
     if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
         return Err("write it like postgres://USER:PASSWORD@HOST:5432/DATABASE".into());
     }

@@ -1,12 +1,12 @@
 //! Folds the changes that triggers append into totals, and into figures by the minute.
 
-use hookrail_core::words;
+use hookrail_core::enums;
 use jiff::Timestamp;
 
-use crate::sql::{Params, batch, stored_words};
+use crate::sql::{Params, batch, stored_enums};
 use crate::{Result, Store, Tx};
 
-words! {
+enums! {
     /// The figures that processes add to `activity`. Beside them it has `event:STATUS`,
     /// `reason:REASON` and `flag:FLAG`, which count arrivals in those.
     pub enum Activity {
@@ -23,7 +23,7 @@ words! {
         QueueAgeMillis,
     }
 }
-stored_words!(Activity);
+stored_enums!(Activity);
 
 /// Adds (source, figure, amount) to the present minute.
 pub async fn add(tx: &mut Tx, figures: &[(&str, Activity, u64)]) -> Result<()> {

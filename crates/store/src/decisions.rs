@@ -1,12 +1,12 @@
 //! Records what was decided about events.
 
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::order::Outcome;
 use hookrail_core::position::Position;
-use hookrail_core::words::{Reason, Status};
 use uuid::Uuid;
 
-use crate::outbox::Ticket;
+use crate::outbox::OutboxRow;
 use crate::sql::{Params, batch};
 use crate::{Result, Tx, entities};
 
@@ -14,7 +14,7 @@ use crate::{Result, Tx, entities};
 pub struct Decision {
     pub event_id: Uuid,
     pub outcome: Outcome,
-    /// Kept only if it is the event's first.
+    /// The entity's evidence number. Kept only if it is the event's first.
     pub turn: u64,
     pub position: Option<Position>,
     pub ahead: bool,
@@ -40,7 +40,12 @@ batch! {
 
 /// Sets the events' statuses, appends their decisions, and takes the `done` out of the outbox.
 /// An event may have only one decision in a call.
-pub async fn record(tx: &mut Tx, decisions: &[Decision], done: &[Ticket], job: Option<Uuid>) -> Result<()> {
+pub async fn record(
+    tx: &mut Tx,
+    decisions: &[Decision],
+    done: &[OutboxRow],
+    job: Option<Uuid>,
+) -> Result<()> {
     if decisions.is_empty() && done.is_empty() {
         return Ok(());
     }
@@ -54,7 +59,7 @@ pub async fn record(tx: &mut Tx, decisions: &[Decision], done: &[Ticket], job: O
         sort_key: decision.position,
         ahead: decision.ahead,
     });
-    let done = done.iter().map(|&Ticket { subject, ref queue_key, event_id, .. }| OutboxKey {
+    let done = done.iter().map(|&OutboxRow { subject, ref queue_key, event_id, .. }| OutboxKey {
         subject,
         queue_key,
         event_id,
@@ -65,8 +70,8 @@ pub async fn record(tx: &mut Tx, decisions: &[Decision], done: &[Ticket], job: O
 
 /// Fails an event without the ordering rules, for when its entity itself cannot be read or written.
 /// If not even the entity's flag can be written, this fails, and the event stays pending.
-pub async fn fail(tx: &mut Tx, ticket: &Ticket, error: &str) -> Result<()> {
-    entities::flag_failed(tx, ticket.subject).await?;
+pub async fn fail(tx: &mut Tx, queued: &OutboxRow, error: &str) -> Result<()> {
+    entities::flag_failed(tx, queued.subject).await?;
     let sql = "
         with done as (
             delete from outbox where subject = $1 and queue_key = $2 and event_id = $3 returning event_id
@@ -75,7 +80,7 @@ pub async fn fail(tx: &mut Tx, ticket: &Ticket, error: &str) -> Result<()> {
             where id = (select event_id from done) returning id, handler_version
         )
         insert into decisions (event_id, status, reason, detail, handler_version) select id, 'failed', 'error', $4, handler_version from failed";
-    tx.run(sql, Params::new().one(ticket.subject).one(&ticket.queue_key[..]).one(ticket.event_id).one(error))
+    tx.run(sql, Params::new().one(queued.subject).one(&queued.queue_key[..]).one(queued.event_id).one(error))
         .await
         .map(drop)
 }

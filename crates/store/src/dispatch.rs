@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use hookrail_core::effect::Body;
+use hookrail_core::enums::EffectStatus;
 use hookrail_core::event::Subject;
 use hookrail_core::lane::Attempt;
 pub use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
-use hookrail_core::words::EffectStatus;
 use uuid::Uuid;
 
 use crate::effects::body_of;

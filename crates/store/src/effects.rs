@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use hookrail_core::effect::{Body, EntityBody, EventBody};
+use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::{Cause, Subject};
 use hookrail_core::json::Json;
 use hookrail_core::limits;
 use hookrail_core::position::Position;
-use hookrail_core::words::{EffectType, Reason, Status};
 use uuid::Uuid;
 
 use crate::events::parse_payload;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use hookrail_core::enums::Flag;
 use hookrail_core::event::Subject;
 use hookrail_core::order::{Entity, Open, View};
-use hookrail_core::words::Flag;
 use itertools::Itertools;
 
 use crate::sql::{Bytea, Params, Row, batch, column};
@@ -79,7 +79,7 @@ pub(crate) const COLUMNS: &str =
 /// Up to this size an entity is always loaded with its batch.
 const SMALL: usize = 32 << 10;
 
-/// Two subjects that share a key only take turns.
+/// Two subjects that share a key only wait for each other.
 fn lock_key(subject: &Subject) -> i64 {
     subject.0.as_u128() as i64
 }

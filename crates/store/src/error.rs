@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookrail_core::words;
+use hookrail_core::enums;
+use itertools::Itertools;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,7 +25,7 @@ pub enum Error {
     Newer(String),
 }
 
-words! {
+enums! {
     /// What to do about an error. Every caller goes by this, and none by the error itself.
     pub enum Remedy {
         /// The server is away, full or set up wrongly. No work can go on, and none is to blame.
@@ -87,7 +88,7 @@ impl From<serde_json::Error> for Error {
 
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
+    chain.map(ToString::to_string).join(": ")
 }
 
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use hookrail_core::enums::{Meaning, Reason, Status};
 use hookrail_core::event::{Defect, Event, Reading, Subject};
 use hookrail_core::json::Json;
 use hookrail_core::position::Position;
 use hookrail_core::rules::Handler;
-use hookrail_core::words::{Meaning, Reason, Status};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -69,7 +69,7 @@ impl ReadingRow {
         let span = |part: &Option<Json>| part.as_ref()?.span_in(payload);
         let (data_span, previous_span) = (span(&data), span(&previous));
         let extra = Extra {
-            data: Vec::from_iter(data.filter(|_| data_span.is_none())),
+            data: data.filter(|_| data_span.is_none()).into_iter().collect(),
             previous: previous.filter(|_| previous_span.is_none()),
             values: std::mem::take(&mut reading.values),
         };

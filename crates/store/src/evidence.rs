@@ -1,24 +1,24 @@
 //! Evidence that is not an event: what came of asking the provider's API, and operators' decisions.
 
+use hookrail_core::enums;
 use hookrail_core::event::Subject;
 use hookrail_core::order::Verdict;
-use hookrail_core::words;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::sql::{Bytea, Params, Row, stored_words};
+use crate::sql::{Bytea, Params, Row, stored_enums};
 use crate::{Result, Tx};
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum EvidenceType { Answer, Apply, Dismiss, SkipGap, SkipGaps, FetchFailed }
 }
-stored_words!(EvidenceType);
+stored_enums!(EvidenceType);
 
 #[derive(Debug, Clone)]
 pub struct Evidence {
     pub subject: Subject,
-    /// The entity's turn that it took.
+    /// The evidence number that it took.
     pub turn: u64,
     pub at: Timestamp,
     pub evidence_type: EvidenceType,
@@ -60,7 +60,7 @@ pub async fn insert(tx: &mut Tx, evidence: &Evidence) -> Result<()> {
     tx.run(sql, params).await.map(drop)
 }
 
-/// A page of a subject's evidence after this turn, in order.
+/// A page of a subject's evidence after this evidence number, in order.
 pub async fn after(tx: &mut Tx, subject: Subject, turn: u64, limit: usize) -> Result<Vec<Evidence>> {
     let sql = "
         select *, (select body from payloads where id = evidence.id) as body from evidence

@@ -49,7 +49,7 @@ pub struct Leased {
     pub lease: Uuid,
     pub failures: u32,
     pub failing_for: Duration,
-    /// How long to wait for its turn under the rate limit.
+    /// How long to wait for its slot under the rate limit.
     pub start_in: Duration,
 }
 

@@ -53,23 +53,23 @@ pub async fn resolve(
         let subject = Subject::of_entity(source, kind, id);
         Some(Pair { subject, former: Subject::of_entity(source, kind, former_id) })
     };
-    let pairs =
-        Vec::from_iter(readings.iter().filter_map(|(reading, former_id)| subjects(reading, former_id)));
+    let pairs: Vec<_> =
+        readings.iter().filter_map(|(reading, former_id)| subjects(reading, former_id)).collect();
     if pairs.is_empty() {
         return Ok(());
     }
     let mut known = lineages(tx, &pairs).await?;
     // In one order, so that gateways cannot deadlock. Of two claimants the first is kept.
     let unsurveyed = known.iter().rev().filter(|lineage| lineage.needs_survey);
-    let unsurveyed = BTreeMap::from_iter(unsurveyed.map(|lineage| (lineage.former, lineage.subject)));
+    let unsurveyed: BTreeMap<_, _> = unsurveyed.map(|lineage| (lineage.former, lineage.subject)).collect();
     for (former, claimant) in &unsurveyed {
         survey(tx, source, rules, *former, *claimant).await?;
     }
     if !unsurveyed.is_empty() {
         known = lineages(tx, &pairs).await?;
     }
-    let known =
-        HashMap::<_, _>::from_iter(known.iter().map(|lineage| ((lineage.subject, lineage.former), lineage)));
+    let known: HashMap<_, _> =
+        known.iter().map(|lineage| ((lineage.subject, lineage.former), lineage)).collect();
     for (reading, former_id) in readings {
         let lineage = subjects(reading, former_id).and_then(|pair| known.get(&(pair.subject, pair.former)));
         let is_straggler =
@@ -104,7 +104,7 @@ async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claim
             places.push((row.get("id")?, row.get("item")?));
         }
     }
-    let places = Vec::from_iter(places.iter().map(|(id, path)| (*id, path.as_str())));
+    let places: Vec<_> = places.iter().map(|(id, path)| (*id, path.as_str())).collect();
     let (items, mut objects) = (reread::items(tx, rules, &places).await?, Vec::<Object>::new());
     for reading in places.iter().filter_map(|(id, _)| Some(&items.get(id)?.as_ref()?.reading)) {
         let Some((kind, id)) = reading.entity() else { continue };

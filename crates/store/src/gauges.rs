@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
 use hookrail_core::rules::Rules;
-use hookrail_core::words::{EffectStatus, Flag, Reason, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

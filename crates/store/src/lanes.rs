@@ -1,13 +1,13 @@
 //! Locks lanes, and stores what the rules in [`hookrail_core::lane`] make of them.
 
+use hookrail_core::enums;
+use hookrail_core::enums::EffectStatus;
 use hookrail_core::event::Subject;
 use hookrail_core::lane::{Clock, Lane, LaneState, Pick, Queue};
-use hookrail_core::words;
-use hookrail_core::words::EffectStatus;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::sql::{Params, Row, batch, stored_words};
+use crate::sql::{Params, Row, batch, stored_enums};
 use crate::{Result, Tx};
 
 /// Larger bodies are not loaded with their lease, but when there is memory for them.
@@ -16,10 +16,10 @@ pub const SMALL_BODY: usize = 32 << 10;
 /// Finds leased lanes by the index `lanes_due`, where they come after every time.
 pub(crate) const IS_LEASED: &str = "state = 'leased' and due_at = 'infinity'";
 
-words! {
+enums! {
     enum StoredState { Due, Waiting, Leased, Blocked }
 }
-stored_words!(StoredState);
+stored_enums!(StoredState);
 
 /// Lanes of one destination, which the transaction has locked.
 #[derive(Default)]

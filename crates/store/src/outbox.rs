@@ -16,7 +16,7 @@ use crate::{Result, Store, Tx};
 
 /// An event's row in the outbox.
 #[derive(Debug, Clone)]
-pub struct Ticket {
+pub struct OutboxRow {
     pub subject: Subject,
     pub event_id: Uuid,
     pub(crate) queue_key: Vec<u8>,
@@ -24,8 +24,11 @@ pub struct Ticket {
     pub failing_for: Duration,
 }
 
+#[deprecated(note = "use `OutboxRow`")]
+pub type Ticket = OutboxRow;
+
 pub struct Pending {
-    pub ticket: Ticket,
+    pub ticket: OutboxRow,
     /// `None` if the batch was full, and an error if its row cannot be read.
     pub event: Option<Result<StoredEvent>>,
 }
@@ -45,7 +48,7 @@ pub async fn load(tx: &mut Tx, subjects: &[Subject], portion: Portion) -> Result
         .routine("pending_events", "(event).*, queue_key, failures, failing_for, fits, payload", params)
         .await?;
     let pending = |row: &crate::sql::Row| {
-        let ticket = Ticket {
+        let ticket = OutboxRow {
             subject: row.get("subject")?,
             event_id: row.get("id")?,
             queue_key: row.get::<Bytea>("queue_key")?.0,
@@ -94,7 +97,7 @@ pub async fn follow(tx: &mut Tx, subject: Subject, moved: &[Uuid]) -> Result<()>
 }
 
 /// Records that deciding an event failed, and when to try again.
-pub async fn retry_later(tx: &mut Tx, ticket: &Ticket, wait: Duration, error: &str) -> Result<()> {
+pub async fn retry_later(tx: &mut Tx, ticket: &OutboxRow, wait: Duration, error: &str) -> Result<()> {
     let sql = "
         with postponed as (
             update outbox set retry_at = now() + make_interval(secs => $4), overdue_at = now() + make_interval(secs => $4),

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::read::{Item, read_at};
 use hookrail_core::request::{Headers, Request};
 use hookrail_core::rules::Rules;
-use hookrail_core::words::{Reason, Status};
 use jiff::Timestamp;
 use uuid::Uuid;
 
@@ -53,11 +53,11 @@ pub async fn items(
         by_delivery.entry(ids::delivery_of(event.0)).or_default().push(*event);
     }
     let mut items = HashMap::new();
-    for original in originals(tx, &Vec::from_iter(by_delivery.keys().copied())).await? {
+    for original in originals(tx, &by_delivery.keys().copied().collect::<Vec<_>>()).await? {
         let carried = by_delivery.remove(&original.id).unwrap_or_default();
         let paths = carried.iter().map(|(_, path)| *path).collect();
         let found = read_at(rules, &original.request, original.received_at, &paths).unwrap_or_default();
-        let mut found = HashMap::<_, _>::from_iter(found.into_iter().map(|item| (item.path.clone(), item)));
+        let mut found: HashMap<_, _> = found.into_iter().map(|item| (item.path.clone(), item)).collect();
         items.extend(carried.into_iter().map(|(id, path)| (id, found.remove(path))));
     }
     Ok(items)
@@ -145,7 +145,7 @@ pub async fn changed_outcomes(tx: &mut Tx, before: &[(Uuid, Status, Option<Reaso
 }
 
 /// Replaces the readings of decided events; their keys stay. An event that now belongs to another
-/// subject gets a turn there when it is decided, and is not announced again.
+/// subject gets an evidence number there when it is decided, and is not announced again.
 pub async fn replace_readings(tx: &mut Tx, readings: &[ReadingRow]) -> Result<()> {
     if readings.is_empty() {
         return Ok(());

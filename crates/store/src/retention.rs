@@ -1,7 +1,7 @@
 //! Purges what is past its time, a short batch to a transaction, and never unfinished work.
 
+use hookrail_core::enums;
 use hookrail_core::event::{Subject, key_hash};
-use hookrail_core::words;
 use jiff::Timestamp;
 use uuid::Uuid;
 
@@ -10,7 +10,7 @@ use crate::{Result, Store, Tx, entities, ids};
 
 const BATCH: usize = 500;
 
-words! {
+enums! {
     /// The tables that are purged, in the order in which to do it.
     pub enum Table {
         Payloads,

@@ -44,7 +44,7 @@ pub async fn skip_unsent(tx: &mut Tx, effects: &[Uuid]) -> Result<(Vec<Uuid>, Ve
         and id = (select effect_id from lanes where subject = f.subject and destination = f.destination)";
     let in_flight: Vec<Uuid> =
         column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
-    let unsent = Vec::from_iter(effects.iter().copied().filter(|id| !in_flight.contains(id)));
+    let unsent: Vec<_> = effects.iter().copied().filter(|id| !in_flight.contains(id)).collect();
     Ok((skip(tx, &unsent).await?, in_flight))
 }
 

@@ -4,8 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use hookrail_core::enums;
 use hookrail_core::settings::{Live, SettingsHandle};
-use hookrail_core::words;
 use hookrail_store::{Error, Result, Store};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
@@ -45,7 +45,7 @@ impl Context {
     }
 }
 
-words! {
+enums! {
     pub enum Task { Applying, Sweeping, Delivering, Reconciling, Jobs, Purging, CheckingIn }
 }
 

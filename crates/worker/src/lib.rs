@@ -11,13 +11,13 @@ mod destination;
 mod handlers;
 mod http;
 mod jobs;
-mod ledger;
 mod metrics;
 mod reconcile;
 mod report;
 mod reread;
 mod retention;
 mod service;
+mod unit_of_work;
 
 pub use crate::metrics::Metrics;
 pub use crate::report::{Observer, Report};

@@ -74,7 +74,7 @@ impl Metrics {
             )?,
             failures: TaskFailures::new(
                 registry,
-                &Vec::from_iter(Task::ALL.iter().map(|task| task.as_str())),
+                &Task::ALL.iter().map(|task| task.as_str()).collect::<Vec<_>>(),
             )?,
             unstored_lags: Mutex::default(),
         };

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use hookrail_core::enums::{EffectStatus, EffectType, Flag};
 use hookrail_core::order::Outcome;
-use hookrail_core::words::{EffectStatus, EffectType, Flag};
 use uuid::Uuid;
 
 /// Called after the commit.

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use hookrail_core::enums::Reason;
 use hookrail_core::read::Item;
 use hookrail_core::rules::Handler;
-use hookrail_core::words::Reason;
 use hookrail_store::events::{ReadingRow, StoredEvent};
 use hookrail_store::reread::{self, Listed};
 use hookrail_store::{Result, Tx, former};
@@ -52,11 +52,11 @@ impl Reread {
 pub async fn read_again(tx: &mut Tx, handler: &Handler, events: &[Uuid]) -> Result<Vec<Reread>> {
     let all = reread::events(tx, events).await?;
     let Some(source) = all.first().map(|stored| stored.source.clone()) else { return Ok(Vec::new()) };
-    let places = Vec::from_iter(all.iter().map(|stored| (stored.event.id, stored.item.as_str())));
+    let places: Vec<_> = all.iter().map(|stored| (stored.event.id, stored.item.as_str())).collect();
     let mut items = reread::items(tx, &handler.rules, &places).await?;
 
     let mut corrected = Vec::new();
-    let subjects = HashMap::<_, _>::from_iter(all.iter().map(|stored| (stored.event.id, stored.subject)));
+    let subjects: HashMap<_, _> = all.iter().map(|stored| (stored.event.id, stored.subject)).collect();
     for (id, item) in &mut items {
         // An event that is under its corrected id already stays there.
         if let Some(Item { reading, former_entity_id: Some(former_id), .. }) = item

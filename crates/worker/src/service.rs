@@ -151,7 +151,7 @@ async fn store_lags(context: &Context) -> hookrail_store::Result<()> {
     let figures = lags.iter().flat_map(|(source, (count, sum))| {
         [(&**source, Activity::Decided, *count), (&**source, Activity::LagMillis, sum.as_millis() as u64)]
     });
-    let (figures, mut tx) = (Vec::from_iter(figures), context.store.begin().await?);
+    let (figures, mut tx) = (figures.collect::<Vec<_>>(), context.store.begin().await?);
     counts::add(&mut tx, &figures).await?;
     tx.commit().await
 }

@@ -15,7 +15,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/layout.css"),
     include_str!("../../assets/parts.css"),
     include_str!("../../assets/overview.css"),
-    include_str!("../../assets/braid.css"),
+    include_str!("../../assets/timeline.css"),
 );
 const SCRIPT: &str = include_str!("../../assets/dashboard.js");
 const ICON: &str = include_str!("../../assets/icon.svg");

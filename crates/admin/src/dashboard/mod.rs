@@ -4,7 +4,6 @@
 
 mod actions;
 mod assets;
-mod braid;
 mod chart;
 mod cookies;
 mod failure;
@@ -16,6 +15,7 @@ mod params;
 mod session;
 mod show;
 mod sign_in;
+mod timeline;
 mod visit;
 
 use actix_web::dev::HttpServiceFactory;
@@ -84,7 +84,7 @@ mod prelude {
     pub(super) use actix_web::web::Path;
     pub(super) use askama::Template;
     pub(super) use hookrail_core::action::Act;
-    pub(super) use hookrail_core::words::{EffectStatus, Flag, Reason, Role, Status};
+    pub(super) use hookrail_core::enums::{EffectStatus, Flag, Reason, Role, Status};
     pub(super) use hookrail_store::reports::Page;
     pub(super) use uuid::Uuid;
 

@@ -17,9 +17,9 @@ use super::params::Params;
 use crate::{Actor, Admin, Error, Result};
 
 #[derive(Clone)]
-pub struct Secret(pub [u8; 32]);
+pub struct CookieSecret(pub [u8; 32]);
 
-impl Secret {
+impl CookieSecret {
     pub fn new() -> Result<Self> {
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes).map_err(Error::Random)?;

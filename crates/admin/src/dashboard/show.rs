@@ -1,7 +1,7 @@
 //! Numbers, times and the vocabulary, as people read them.
 
+use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
 use hookrail_core::order::Verdict;
-use hookrail_core::words::{EffectStatus, Flag, Reason, Status};
 use hookrail_store::jobs::{ItemResult, JobStatus};
 use jiff::Timestamp;
 
@@ -18,7 +18,7 @@ pub trait Count {
 impl Count for i64 {
     fn grouped(&self) -> String {
         let digits = self.unsigned_abs().to_string();
-        let groups = Vec::from_iter(digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy));
+        let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
         format!("{}{}", if *self < 0 { "-" } else { "" }, groups.join(","))
     }
 }
@@ -89,7 +89,7 @@ pub fn percent(share: f64) -> String {
 /// An error's message, which begins in lower case and has no full stop.
 pub fn sentence(message: &str) -> String {
     let mut characters = message.chars();
-    let first = String::from_iter(characters.next().into_iter().flat_map(char::to_uppercase));
+    let first: String = characters.next().into_iter().flat_map(char::to_uppercase).collect();
     format!("{first}{}.", characters.as_str().trim_end_matches('.'))
 }
 

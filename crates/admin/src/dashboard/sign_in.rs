@@ -7,7 +7,7 @@ use actix_web::web::{Data, Payload};
 use super::cookies::{SESSION, SIGN_IN};
 use super::layout::html;
 use super::prelude::*;
-use super::session::Secret;
+use super::session::CookieSecret;
 use super::visit::see_other;
 use crate::Admin;
 
@@ -27,16 +27,16 @@ pub async fn ask(admin: Data<Admin>, request: HttpRequest) -> Result<HttpRespons
 pub async fn enter(admin: Data<Admin>, request: HttpRequest, body: Payload) -> Result<HttpResponse> {
     let fields = Params::read(body).await?;
     let refuse = |status, why| form(&admin, &request, &fields, status, Some(why));
-    if Secret::from(SIGN_IN, &request).is_none_or(|secret| secret.check(&request, &fields).is_err()) {
+    if CookieSecret::from(SIGN_IN, &request).is_none_or(|secret| secret.check(&request, &fields).is_err()) {
         return refuse(StatusCode::FORBIDDEN, "The form was out of date, or cookies are blocked. Try again.");
     }
     let Ok(actor) = admin.authenticate(fields.get("token").unwrap_or_default().trim()) else {
         return refuse(StatusCode::UNAUTHORIZED, "That is none of the tokens in the settings.");
     };
-    if let Some(earlier) = Secret::from(SESSION, &request) {
+    if let Some(earlier) = CookieSecret::from(SESSION, &request) {
         earlier.close(&admin).await?;
     }
-    let secret = Secret::new()?;
+    let secret = CookieSecret::new()?;
     secret.open(&admin, &actor).await?;
     tracing::info!(token = actor.name(), "signed in to the dashboard");
     Ok(see_other(local(fields.get("next"))).cookie(SESSION.set(&request, &secret.0)).finish())
@@ -56,7 +56,7 @@ fn form(
     refusal: Option<&str>,
 ) -> Result<HttpResponse> {
     // Kept if there is one, so that the form in another tab still works.
-    let secret = Secret::from(SIGN_IN, request).map_or_else(Secret::new, Ok)?;
+    let secret = CookieSecret::from(SIGN_IN, request).map_or_else(CookieSecret::new, Ok)?;
     let has_tokens = !admin.settings.current().tokens.is_empty();
     let page = SignIn { proof: secret.proof(), next: local(fields.get("next")), refusal, has_tokens };
     Ok(html(status).cookie(SIGN_IN.set(request, &secret.0)).body(page.render()?))

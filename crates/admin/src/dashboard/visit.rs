@@ -10,7 +10,7 @@ use hookrail_core::settings::Settings;
 
 use super::cookies::{NOTICE, SESSION};
 use super::params::Params;
-use super::session::{SIGNED_OUT, Secret};
+use super::session::{CookieSecret, SIGNED_OUT};
 use crate::query::PageQuery;
 use crate::{Actor, Admin, Error, Result};
 
@@ -21,7 +21,7 @@ pub struct Visit {
     pub admin: Data<Admin>,
     pub settings: Arc<Settings>,
     pub actor: Actor,
-    pub secret: Secret,
+    pub secret: CookieSecret,
     pub query: Params,
     pub request: HttpRequest,
 }
@@ -38,7 +38,7 @@ impl FromRequest for Visit {
 impl Visit {
     pub async fn of(request: HttpRequest) -> Result<Self> {
         let admin = request.app_data::<Data<Admin>>().ok_or(SIGNED_OUT)?.clone();
-        let secret = Secret::from(SESSION, &request).ok_or(SIGNED_OUT)?;
+        let secret = CookieSecret::from(SESSION, &request).ok_or(SIGNED_OUT)?;
         // An error's page asks again, perhaps because the database has just gone.
         let known = request.extensions().get::<Actor>().cloned();
         let actor = match known {

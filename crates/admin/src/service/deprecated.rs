@@ -3,7 +3,7 @@
 #![allow(deprecated)]
 
 use hookrail_core::action::{EffectAction, JobAction};
-use hookrail_core::words;
+use hookrail_core::enums;
 use hookrail_store::jobs::Job;
 use hookrail_store::reports::effects::Effect;
 use hookrail_store::reports::events::Event;
@@ -17,7 +17,7 @@ use crate::{Actor, Admin, Result};
 #[deprecated(note = "use `EffectAction`")]
 pub type Mend = EffectAction;
 
-words! {
+enums! {
     #[deprecated(note = "use `JobAction`")]
     pub enum ReviewAction { Apply, Dismiss, SkipGap, SkipGaps, Reconcile }
 }

@@ -1,6 +1,6 @@
 //! Destinations: how each is doing, and pausing it.
 
-use hookrail_core::words::EffectStatus;
+use hookrail_core::enums::EffectStatus;
 use hookrail_store::audit::Act;
 use hookrail_store::destinations;
 use hookrail_store::gauges::{self, DestinationGauges, Gauges};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hookrail_core::action::EffectAction;
-use hookrail_core::words::{EffectStatus, EffectType};
+use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_store::audit::{self, Entry};
 use hookrail_store::reports::Page;
 use hookrail_store::reports::effects::{self, Effect, EffectDetail, EffectFilter, Unfinished};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use hookrail_core::action::{Eligible, Kinds};
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::rules::Rules;
-use hookrail_core::words::{Reason, Status};
 use hookrail_store::audit::{Act, Entry};
 use hookrail_store::jobs::{self, Action, Job, JobStatus, NewJob};
 use hookrail_store::reports::events::{self, Event};
@@ -191,7 +191,7 @@ async fn checked(tx: &mut Tx, request: &mut JobRequest, rules: &Rules) -> Result
     let Some(guessed) = request.scope.kind.as_ref().filter(|_| guesses) else { return Ok(()) };
     for kind in rules.entities.keys().filter(|kind| *kind != guessed) {
         let named = request.scope.entity_ids.iter().map(|id| Subject::of_entity(&request.source, kind, id));
-        if let Some(other) = entities::load(tx, &Vec::from_iter(named)).await?.pop() {
+        if let Some(other) = entities::load(tx, &named.collect::<Vec<_>>()).await?.pop() {
             return Err(Error::Invalid(format!(
                 "kind: {:?} is of the kind {kind}, which has no `reconcile`; to fetch it as {guessed}, give that kind",
                 other.id

@@ -1,7 +1,7 @@
 //! Lists and records that hold no payload.
 
+use hookrail_core::enums::Role;
 use hookrail_core::event::Subject;
-use hookrail_core::words::Role;
 use hookrail_store::reports::Page;
 use hookrail_store::reports::audit::{self, AuditEntry, AuditFilter};
 use hookrail_store::reports::deliveries::{self, Delivery, DeliveryDetail, DeliveryFilter};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hookrail_core::words::{Flag, Reason, Status};
+use hookrail_core::enums::{Flag, Reason, Status};
 use hookrail_store::gauges::{self, FetchBacklog, Gauges, SourceGauges};
 use hookrail_store::reports::figures::{self, EffectCounts, EventCounts, Figures};
 use jiff::Timestamp;

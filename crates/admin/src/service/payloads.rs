@@ -1,7 +1,7 @@
 //! Payloads, entity data and answers: for the role `reader` and above, and audited.
 
+use hookrail_core::enums::Role;
 use hookrail_core::json::Json;
-use hookrail_core::words::Role;
 use hookrail_store::Tx;
 use hookrail_store::audit::{self, Act, Entry};
 use hookrail_store::reports::effects::EffectDetail;
@@ -45,13 +45,13 @@ pub struct Header {
 }
 
 /// A transaction in which an actor may read payloads. Nothing read leaves before its entry is committed.
-struct Reading<'a> {
+struct AuditedRead<'a> {
     tx: Tx,
     actor: &'a Actor,
     reason: Option<&'a str>,
 }
 
-impl Reading<'_> {
+impl AuditedRead<'_> {
     async fn finish(mut self, saw_any: bool, action: Act, target: &str) -> Result<()> {
         if saw_any {
             let entry = Entry { actor: self.actor.name(), action, target, reason: self.reason, detail: None };
@@ -135,9 +135,9 @@ impl Admin {
         Ok(detail)
     }
 
-    async fn begin_reading<'a>(&self, actor: &'a Actor, reason: Option<&'a str>) -> Result<Reading<'a>> {
+    async fn begin_reading<'a>(&self, actor: &'a Actor, reason: Option<&'a str>) -> Result<AuditedRead<'a>> {
         actor.require(READS)?;
         let reason = reason.map(checked_reason).transpose()?;
-        Ok(Reading { tx: self.store.begin().await?, actor, reason })
+        Ok(AuditedRead { tx: self.store.begin().await?, actor, reason })
     }
 }

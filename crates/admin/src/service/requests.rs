@@ -1,10 +1,10 @@
 //! What an operator may ask of the workers, and the job that each request is.
 
 use hookrail_core::action::{Eligible, Kinds};
+use hookrail_core::enums;
+use hookrail_core::enums::{Flag, Order, Reason, Status};
 use hookrail_core::limits;
 use hookrail_core::rules::{Kind, Rules};
-use hookrail_core::words;
-use hookrail_core::words::{Flag, Order, Reason, Status};
 use hookrail_store::jobs::{Action, Scope};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// How many entities one request may name.
 const NAMED: usize = 10_000;
 
-words! {
+enums! {
     /// A replay decides again what was not applied. A rebuild computes entities anew from all their evidence.
     #[derive(Default, ToSchema)]
     pub enum Mode { #[default] Replay, Rebuild }
@@ -126,9 +126,12 @@ impl JobRequest {
             return refuse("status: an applied event is not decided again; rebuild its entity".into());
         }
         let names = |wanted: &dyn Fn(&Kind) -> bool| {
-            Vec::from_iter(
-                rules.entities.iter().filter(|(_, kind)| wanted(kind)).map(|(name, _)| name.as_str()),
-            )
+            rules
+                .entities
+                .iter()
+                .filter(|(_, kind)| wanted(kind))
+                .map(|(name, _)| name.as_str())
+                .collect::<Vec<_>>()
         };
         let (able, needs) = match selection.kinds {
             Kinds::Fetched => (names(&|kind| kind.reconcile.is_some()), "has `reconcile`"),

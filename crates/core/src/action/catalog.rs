@@ -4,8 +4,8 @@ use utoipa::ToSchema;
 
 use super::parameters::*;
 use super::{Action, ActionScope, DryRun, EffectAction, Eligible, Kinds, Route, Selection};
-use crate::words;
-use crate::words::{Flag, Role};
+use crate::enums;
+use crate::enums::{Flag, Role};
 
 /// Makes the names under which actions are stored, and the list of them, from their declarations.
 macro_rules! actions {
@@ -14,13 +14,13 @@ macro_rules! actions {
         immediate { $($immediate:ident { $($parts:tt)* })* }
         readings { $($reading:ident),* }
     ) => {
-        words! {
+        enums! {
             #[derive(ToSchema)]
             #[schema(as = Action)]
             pub enum JobAction { $($job),* }
         }
 
-        words! {
+        enums! {
             /// What an operator did or read.
             #[derive(ToSchema)]
             pub enum Act { $($job,)* $($immediate,)* $($reading),* }

@@ -6,7 +6,7 @@ pub mod parameters;
 
 pub use self::catalog::{ACTIONS, Act, JobAction, RUN_FOR_REAL};
 use self::parameters::Parameter;
-use crate::words::{Flag, Role};
+use crate::enums::{Flag, Role};
 
 #[derive(Debug)]
 pub struct Action {

@@ -3,7 +3,7 @@
 
 use strum::VariantArray;
 
-use crate::words::{EffectStatus, EffectType, Flag, Reason, Status};
+use crate::enums::{EffectStatus, EffectType, Flag, Reason, Status};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Parameter {

@@ -7,8 +7,8 @@
 use serde::Serialize;
 use uuid::Uuid;
 
+use crate::enums::{EffectType, Reason, Status};
 use crate::json::Json;
-use crate::words::{EffectType, Reason, Status};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Body {

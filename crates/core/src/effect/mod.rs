@@ -5,10 +5,10 @@ mod body;
 use indexmap::IndexMap;
 
 pub use self::body::{Body, EntityBody, EventBody};
+use crate::enums::{EffectType, Reason};
 use crate::event::{Cause, Event};
 use crate::order::{Entity, Step};
 use crate::settings::{Deliver, Destination};
-use crate::words::{EffectType, Reason};
 
 /// A message that a destination is owed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,14 +40,15 @@ pub fn owed<'a>(
     let Occasion { source, kind, event, last_reason, step } = occasion;
     let own_cause = || event.map(Event::cause);
     let changes = step.change.iter().map(|change| (EffectType::Changed, change.cause.clone()));
-    let changes = Vec::from_iter(changes.chain(step.notice.map(|notice| (notice, own_cause()))));
+    let changes: Vec<_> = changes.chain(step.notice.map(|notice| (notice, own_cause()))).collect();
     // An event is announced at the first decision that neither filters it out nor gives up on it.
     let is_silent = |reason: Option<Reason>| matches!(reason, Some(Reason::Filtered | Reason::Error));
     let is_news = |event: &&Event| {
         (event.turn.is_none() || is_silent(last_reason))
             && !is_silent(event.reading.defect.as_ref().map(|defect| defect.reason))
     };
-    let events = Vec::from_iter(event.filter(is_news).map(|event| (EffectType::Event, Some(event.cause()))));
+    let events: Vec<_> =
+        event.filter(is_news).map(|event| (EffectType::Event, Some(event.cause()))).into_iter().collect();
 
     let mut owed = Vec::new();
     for (name, destination) in

@@ -71,7 +71,7 @@ impl Json {
     /// A JSON object with these members.
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Json)>) -> Self {
         let member = |(name, value): (&str, Json)| [Self::string(name).text(), value.text()].join(":");
-        Self::checked(&format!("{{{}}}", Vec::from_iter(members.into_iter().map(member)).join(",")))
+        Self::checked(&format!("{{{}}}", members.into_iter().map(member).join(",")))
     }
 
     fn checked(text: &str) -> Self {

@@ -26,8 +26,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
+use crate::enums::EffectStatus;
 use crate::settings::OnDead;
-use crate::words::EffectStatus;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lane {

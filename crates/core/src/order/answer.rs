@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cover::Cover;
 use super::sequence::Sequence;
 use super::step::{Reopen, Step};
+use super::watermark::Watermark;
 use super::{Entity, View};
+use crate::enums;
+use crate::enums::Order;
 use crate::json::Json;
 use crate::position::Position;
 use crate::rules::{Kind, OnMissing};
-use crate::words;
-use crate::words::Order;
 
 /// What the provider says of an entity that it has.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,14 +37,14 @@ pub enum Finding {
 pub struct Answer {
     /// `None` if the provider does not have it.
     pub found: Option<Found>,
-    /// The entity's turn when the call began.
+    /// The entity's evidence number when the call began.
     pub asked_at_turn: u64,
     /// Whether an event that writes the entity is stored but not yet decided.
     pub events_pending: bool,
     pub at: Timestamp,
 }
 
-words! {
+enums! {
     /// What became of an answer.
     #[derive(utoipa::ToSchema)]
     pub enum Verdict {
@@ -96,9 +96,9 @@ impl Entity {
     }
 
     fn take(&mut self, kind: &Kind, answer: &Answer, absent_is_deleted: bool) -> (Verdict, Step) {
-        let during = match self.turn {
+        let during = match self.evidence_number {
             _ if answer.events_pending || self.stirred_at() > answer.asked_at_turn => During::Writes,
-            turn if turn == answer.asked_at_turn => During::Nothing,
+            number if number == answer.asked_at_turn => During::Nothing,
             _ => During::SignalsAndFacts,
         };
         let (before, mut step) = self.begin(kind);
@@ -110,7 +110,7 @@ impl Entity {
         let cause = self.ask.as_ref().and_then(|ask| ask.cause.clone());
         let position = answer.found.as_ref().and_then(|found| found.position);
         let is_behind = position.is_some() && position < self.highest_seen(kind);
-        self.ask = self.ask.take().filter(|ask| is_behind || ask.turn > answer.asked_at_turn);
+        self.ask = self.ask.take().filter(|ask| is_behind || ask.evidence_number > answer.asked_at_turn);
         self.doubts.fetch_failed = false;
         self.doubts.missing = verdict == Verdict::Missing;
         self.doubts.unknown_answer = verdict == Verdict::UnknownState;
@@ -125,7 +125,7 @@ impl Entity {
 
     /// The fetch failed until its retries ran out.
     pub fn give_up_fetch(&mut self) {
-        self.next_turn();
+        self.count_evidence();
         self.ask = None;
         self.doubts.fetch_failed = true;
     }
@@ -147,7 +147,8 @@ impl Entity {
         // A time, unlike a version, does not rise with every change.
         let shows_its_age =
             position > highest || (position.is_some() && !kind.is_ordered_by(Order::Timestamp));
-        let overruled = self.cover.is_some_and(|cover| cover.turn > answer.asked_at_turn);
+        let overruled =
+            self.watermark.is_some_and(|watermark| watermark.settled_through > answer.asked_at_turn);
         let means_deleted = before.deleted || self.doubts.disputed_delete || absent_is_deleted;
         match &answer.found {
             _ if position.is_some() && position < highest => Verdict::Lagging,
@@ -200,15 +201,15 @@ impl Entity {
             None => View { deleted: true, ..View::default() },
         };
         let moves = view.state != before.state || (!by_state && Some(position) != self.position());
-        let still_lacks = self.cover.is_some_and(|cover| cover.lacks_data)
+        let still_lacks = self.watermark.is_some_and(|watermark| watermark.lacks_data)
             && self.position().is_some_and(|position| self.writes.is_answer_at(position));
-        let cover = Cover {
+        let watermark = Watermark {
             undated: dated.is_none().then_some(answer.at),
             lacks_data: found.is_some_and(|found| is_partial || found.data.is_none())
                 && (moves || still_lacks),
-            ..self.cover_now(through, answer.asked_at_turn)
+            ..self.watermark_now(through, answer.asked_at_turn)
         };
-        self.overrule(position, view, tombstone.map(|(_, event)| event), cover);
+        self.overrule(position, view, tombstone.map(|(_, event)| event), watermark);
         self.scale = Some(kind.scale());
         if by_state {
             self.writes.follow_transitions(kind);

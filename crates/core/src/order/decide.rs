@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Entity;
-use super::cover::Standing;
 use super::doubts::Open;
 use super::step::{Outcome, Reopen, Step};
 use super::view::{View, Write};
+use super::watermark::Standing;
 use super::writes::Writes;
+use crate::enums::{EffectType, Flag, Meaning, Order, Reason, Status};
 use crate::event::{Cause, Defect, Event};
 use crate::limits;
 use crate::position::Position;
 use crate::rules::{Kind, OnGap, OnLate};
-use crate::words::{EffectType, Flag, Meaning, Order, Reason, Status};
 
 /// Decides an event that has no entity: it is a fact, unless it has a defect.
 pub fn decide_alone(event: &Event) -> Step {
@@ -59,7 +59,8 @@ impl Entity {
         if event.turn.is_none() && !reading.has_defect(Reason::Filtered) {
             let is_news =
                 |name: &String| outcome.reason != Some(Reason::Late) || !self.values.contains_key(name);
-            let values = Vec::from_iter(reading.values.clone().into_iter().filter(|(name, _)| is_news(name)));
+            let values: Vec<_> =
+                reading.values.clone().into_iter().filter(|(name, _)| is_news(name)).collect();
             self.values.extend(values);
         }
 
@@ -124,14 +125,14 @@ impl Entity {
         let is_member = self.writes.has(position, id);
         if case.settled || !is_member {
             let objection = self
-                .against_cover(case, position, &write)
+                .against_watermark(case, position, &write)
                 .or_else(|| self.against_entity(case, position, &write));
             if let Some(outcome) = objection {
                 return outcome;
             }
         }
 
-        let unsettled = BTreeSet::from_iter(self.writes.unsettled());
+        let unsettled: BTreeSet<_> = self.writes.unsettled().collect();
         if !self.writes.try_insert(kind, position, write.clone()) {
             return Outcome::review(Reason::TooLarge).because(format!(
                 "the patches since the entity's last snapshot would be over the limit of {} fields or {} MiB",
@@ -182,17 +183,22 @@ impl Entity {
     }
 
     /// An authority's word is not undone by an event that it may already have known of.
-    fn against_cover(&mut self, case: &mut Case<'_>, position: Position, write: &Write) -> Option<Outcome> {
+    fn against_watermark(
+        &mut self,
+        case: &mut Case<'_>,
+        position: Position,
+        write: &Write,
+    ) -> Option<Outcome> {
         let standing = self.standing(case.kind, case.before, position, write, case.settled);
-        let cover = self.cover.as_mut()?;
+        let watermark = self.watermark.as_mut()?;
         match standing {
             Standing::Free => None,
             Standing::Newer => {
-                cover.undated = None;
+                watermark.undated = None;
                 None
             }
             Standing::Completes => {
-                cover.lacks_data = false;
+                watermark.lacks_data = false;
                 self.writes = Writes::only(position, write.clone());
                 Some(Outcome::APPLIED)
             }
@@ -267,7 +273,7 @@ impl Entity {
         let reading = &case.event.reading;
         // A tie is flagged by its own group, for as long as that stays unsettled.
         if let Some(reason) = outcome.reason.filter(|reason| *reason != Reason::Ambiguous) {
-            let turn = case.event.turn.unwrap_or(self.turn);
+            let turn = case.event.turn.unwrap_or(self.evidence_number);
             self.doubts.add(&Open {
                 reason,
                 meaning: reading.meaning,

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::enums::{Meaning, Reason};
 use crate::position::Position;
-use crate::words::{Meaning, Reason};
 
 /// An event that is not simply done with: in `review`, `failed`, or of an unknown state.
 #[derive(Debug, Clone)]
@@ -12,6 +12,7 @@ pub struct Open {
     pub meaning: Meaning,
     pub position: Option<Position>,
     pub state: Option<String>,
+    /// The evidence number at which it was first decided.
     pub turn: u64,
 }
 
@@ -28,7 +29,7 @@ pub(super) struct Doubts {
     unread: Option<Position>,
     /// The same, of those whose position cannot be believed.
     unread_future: Option<Position>,
-    /// The latest turn at which an unread event had no position.
+    /// The latest evidence number at which an unread event had no position.
     unread_unplaced: Option<u64>,
     /// The newest patch that was refused for its size. Only a newer snapshot makes up for its fields.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,9 +84,9 @@ impl Doubts {
         self.unread.max(self.too_large).max(self.disputed).max(conflict)
     }
 
-    /// What is left once an answer covers everything up to this turn.
-    pub fn after_answer(&self, turn: u64) -> Self {
-        Self { unread_unplaced: self.unread_unplaced.filter(|raised| *raised > turn), ..Self::default() }
+    /// What is left once an answer covers everything up to this evidence number.
+    pub fn after_answer(&self, number: u64) -> Self {
+        Self { unread_unplaced: self.unread_unplaced.filter(|raised| *raised > number), ..Self::default() }
     }
 
     /// Only what fetches left, without any event.

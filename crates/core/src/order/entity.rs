@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::cover::Cover;
 use super::doubts::Doubts;
 use super::sequence::Sequence;
 use super::step::{Change, Step};
 use super::view::{View, Write};
+use super::watermark::Watermark;
 use super::writes::Writes;
+use crate::enums::{Flag, Meaning, Order};
 use crate::event::Cause;
 use crate::position::{Position, Scale};
 use crate::rules::Kind;
-use crate::words::{Flag, Meaning, Order};
 
 /// Stored as JSON. A later release may add fields with defaults, and must read these as they are.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -21,8 +21,9 @@ use crate::words::{Flag, Meaning, Order};
 pub struct Entity {
     pub(super) revision: u64,
     /// How many pieces of evidence it has taken. It records the order in which they were decided.
-    pub(super) turn: u64,
-    /// Set while all that it has taken after this turn is signals and facts, which no answer can be older than.
+    #[serde(rename = "turn")]
+    pub(super) evidence_number: u64,
+    /// Set while all that it has taken after this number is signals and facts, which no answer can be older than.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) quiet_since: Option<u64>,
     pub(super) scale: Option<Scale>,
@@ -34,8 +35,8 @@ pub struct Entity {
     pub(super) sequence: Option<Sequence>,
     #[serde(skip_serializing_if = "Doubts::is_empty")]
     pub(super) doubts: Doubts,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) cover: Option<Cover>,
+    #[serde(rename = "cover", skip_serializing_if = "Option::is_none")]
+    pub(super) watermark: Option<Watermark>,
     /// The latest reason to fetch the entity, until an answer meets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ask: Option<Ask>,
@@ -49,7 +50,8 @@ pub struct Entity {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Ask {
-    pub turn: u64,
+    #[serde(rename = "turn")]
+    pub evidence_number: u64,
     pub cause: Option<Cause>,
     /// It stands even when no flag does: a signal, a late event or an operator asked.
     pub firm: bool,
@@ -63,8 +65,14 @@ impl Entity {
         self.revision
     }
 
+    /// That of the latest evidence that it has taken. Public fields and columns call this number `turn`.
+    pub fn evidence_number(&self) -> u64 {
+        self.evidence_number
+    }
+
+    #[deprecated(note = "use `evidence_number`")]
     pub fn turn(&self) -> u64 {
-        self.turn
+        self.evidence_number
     }
 
     pub fn view(&self) -> View {
@@ -128,9 +136,9 @@ impl Entity {
         }
     }
 
-    /// Takes the next turn, and returns the content before it.
+    /// Takes the next evidence number, and returns the content before it.
     pub(super) fn begin(&mut self, kind: &Kind) -> (View, Step) {
-        self.next_turn();
+        self.count_evidence();
         if self.is_comparable(kind) {
             self.scale = Some(kind.scale());
             self.follow_order(kind);
@@ -140,13 +148,13 @@ impl Entity {
         (before, step)
     }
 
-    pub(super) fn next_turn(&mut self) {
-        (self.turn, self.quiet_since) = (self.turn + 1, None);
+    pub(super) fn count_evidence(&mut self) {
+        (self.evidence_number, self.quiet_since) = (self.evidence_number + 1, None);
     }
 
-    /// The turn of the latest evidence that an answer could be older than.
+    /// The number of the latest evidence that an answer could be older than.
     pub(super) fn stirred_at(&self) -> u64 {
-        self.quiet_since.unwrap_or(self.turn)
+        self.quiet_since.unwrap_or(self.evidence_number)
     }
 
     /// Whether positions under these rules can be compared with the one that the entity has.
@@ -174,17 +182,23 @@ impl Entity {
     }
 
     /// Makes the entity this content at this position, whatever it was.
-    pub(super) fn overrule(&mut self, position: Position, view: View, event: Option<Cause>, cover: Cover) {
+    pub(super) fn overrule(
+        &mut self,
+        position: Position,
+        view: View,
+        event: Option<Cause>,
+        watermark: Watermark,
+    ) {
         self.last_delete =
             view.deleted.then_some(position).or(self.last_delete.filter(|delete| *delete < position));
         self.writes = Writes::only(position, Write::whole(view, event));
-        self.cover = Some(cover);
+        self.watermark = Some(watermark);
     }
 
     pub(super) fn ask(&mut self, cause: Option<Cause>, firm: bool, at_least: Option<Position>) {
         let (was_firm, was_at_least) = self.ask.take().map_or((false, None), |ask| (ask.firm, ask.at_least));
         self.ask = Some(Ask {
-            turn: self.turn,
+            evidence_number: self.evidence_number,
             cause,
             firm: firm || was_firm,
             at_least: at_least.max(was_at_least),

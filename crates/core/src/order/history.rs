@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use uuid::Uuid;
 
 use super::{Answer, Entity, Open, Outcome, Step, Verdict, View, queue_key};
+use crate::enums::{Flag, Reason, Status};
 use crate::event::Event;
 use crate::position::Position;
 use crate::rules::Kind;
-use crate::words::{Flag, Reason, Status};
 
 /// One step, with the entity as it stood afterwards.
 #[derive(Debug, Clone)]
@@ -102,7 +102,7 @@ impl<'a> History<'a> {
             let (meaning, state) = (event.reading.meaning, event.reading.state.clone());
             Some(Open { reason: outcome.reason?, meaning, position: *position, state, turn: event.turn? })
         });
-        self.entity.recount(self.kind, &Vec::from_iter(open));
+        self.entity.recount(self.kind, &open.collect::<Vec<_>>());
     }
 
     fn follow_operator(&mut self, event: Event, step: Step) -> Vec<Decided> {
@@ -124,7 +124,7 @@ impl<'a> History<'a> {
     pub fn record(&mut self, event: Option<Event>, step: Step) -> Decided {
         let id = event.as_ref().map(|event| event.id);
         if let Some((mut event, outcome)) = event.zip(step.outcome.clone()) {
-            event.turn.get_or_insert(self.entity.turn());
+            event.turn.get_or_insert(self.entity.evidence_number());
             self.held.remove(&event.id);
             self.open.remove(&event.id);
             self.ahead.extend(step.position.filter(|_| step.ahead).map(|position| (position, event.id)));
@@ -145,7 +145,7 @@ impl<'a> History<'a> {
             self.pending.extend(reopened.map(|(_, (event, _, position))| let_through(position, event)));
         }
         while self.entity.can_release() {
-            let lowest = Vec::from_iter(self.ahead.iter().take(2).map(|(position, _)| *position));
+            let lowest: Vec<_> = self.ahead.iter().take(2).map(|(position, _)| *position).collect();
             for _ in 0..self.entity.release(&lowest, self.ahead.len() > lowest.len()) {
                 let Some((position, id)) = self.ahead.pop_first() else { break };
                 self.pending.extend(self.held.remove(&id).map(|event| let_through(Some(position), event)));

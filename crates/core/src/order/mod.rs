@@ -9,7 +9,6 @@
 //! wait stay with the caller: the worker keeps them in PostgreSQL, and [`History`] in memory.
 
 mod answer;
-mod cover;
 mod decide;
 mod doubts;
 mod entity;
@@ -22,6 +21,7 @@ mod sequence;
 mod step;
 mod tie;
 mod view;
+mod watermark;
 mod writes;
 
 pub use self::answer::{Answer, Finding, Found, Verdict};

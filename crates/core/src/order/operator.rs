@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::cover::Cover;
 use super::doubts::Open;
 use super::sequence::Sequence;
 use super::step::{Outcome, Reopen, Step};
 use super::view::Write;
+use super::watermark::Watermark;
 use super::writes::Writes;
 use super::{Entity, View};
+use crate::enums::{EffectType, Meaning, Order, Reason};
 use crate::event::Event;
 use crate::position::Position;
 use crate::rules::Kind;
-use crate::words::{EffectType, Meaning, Order, Reason};
 
 impl Entity {
     /// Applies an event whatever the rules say, and moves the position to the event's, backwards too.
@@ -53,9 +53,9 @@ impl Entity {
         // After a counter reset, the numbers of the events before it mean nothing any more.
         let resets_counter = Some(position) < self.position();
         let through = if kind.is_ordered_by(Order::State) { Position::ORIGIN } else { position };
-        let turn = if resets_counter { event.turn.unwrap_or(self.turn) } else { 0 };
+        let settled = if resets_counter { event.turn.unwrap_or(self.evidence_number) } else { 0 };
         let live = View { deleted: false, ..before.clone() };
-        self.overrule(position, live.after([&write]), write.event, self.cover_now(through, turn));
+        self.overrule(position, live.after([&write]), write.event, self.watermark_now(through, settled));
         (self.doubts.missing, self.doubts.unknown_answer) = (false, false);
         self.scale = Some(kind.scale());
         if let Some(sequence) = &mut self.sequence {
@@ -103,9 +103,10 @@ impl Entity {
     /// Sets the flags from the events that are still open.
     pub fn recount(&mut self, kind: &Kind, open: &[Open]) {
         self.doubts = self.doubts.of_fetches();
-        let tied = Vec::from_iter(self.writes.unsettled());
+        let tied: Vec<_> = self.writes.unsettled().collect();
         for event in open {
-            let settled = self.cover.is_some_and(|cover| cover.settles(event.turn, event.position));
+            let settled =
+                self.watermark.is_some_and(|watermark| watermark.settles(event.turn, event.position));
             let in_tie = event.reason == Reason::Ambiguous
                 && event.position.is_some_and(|position| tied.contains(&position));
             if !settled && !in_tie {
@@ -119,16 +120,18 @@ impl Entity {
 
     /// Forgets the data and keeps state and position, so that no event up to there brings it back.
     pub fn erase(&mut self) {
-        self.next_turn();
+        self.count_evidence();
         let position = self.position();
         let through = position
             .filter(|_| self.scale != Some(crate::position::Scale::State))
             .unwrap_or(Position::ORIGIN);
-        let cover = self.cover_now(through, self.turn);
+        let watermark = self.watermark_now(through, self.evidence_number);
         let deleted_by = self.writes.tombstone().map(|(_, event)| event);
         match position {
-            Some(position) => self.overrule(position, View { data: None, ..self.view() }, deleted_by, cover),
-            None => self.cover = Some(cover),
+            Some(position) => {
+                self.overrule(position, View { data: None, ..self.view() }, deleted_by, watermark)
+            }
+            None => self.watermark = Some(watermark),
         }
         if let Some(sequence) = &mut self.sequence {
             *sequence = Sequence::filled_to(sequence.highest);
@@ -147,9 +150,9 @@ impl Entity {
             rebuilt.writes = Writes::only(Position::ORIGIN, tombstone);
         }
         let newest = rebuilt.writes.newest_event();
-        let turn = self.turn.max(rebuilt.turn) + 1;
+        let evidence_number = self.evidence_number.max(rebuilt.evidence_number) + 1;
         let told_once = std::mem::take(&mut self.told_once);
-        *self = Entity { revision: self.revision, turn, quiet_since: None, told_once, ..rebuilt };
+        *self = Entity { revision: self.revision, evidence_number, quiet_since: None, told_once, ..rebuilt };
         self.finish(&before, &mut step, newest);
         step.fetch = self.needs_answer().then_some(Duration::ZERO);
         step
@@ -159,7 +162,7 @@ impl Entity {
     /// the position that the new rules give the event which wrote it. Where that event is gone too, it
     /// stands before every position. The caller then decides again what the old position turned away.
     pub fn change_order(&mut self, kind: &Kind, position: Option<Position>) {
-        self.next_turn();
+        self.count_evidence();
         let view = self.view();
         let by_state = kind.is_ordered_by(Order::State);
         let placed = kind.place(Meaning::Snapshot, view.state.as_deref()).filter(|_| by_state);
@@ -167,7 +170,7 @@ impl Entity {
         self.last_delete = view.deleted.then_some(position);
         self.writes = Writes::only(position, Write::whole(view, self.writes.newest_event()));
         let through = if by_state { Position::ORIGIN } else { position };
-        self.cover = self.cover.map(|cover| Cover { through, undated: None, ..cover });
+        self.watermark = self.watermark.map(|watermark| Watermark { through, undated: None, ..watermark });
         self.ask.iter_mut().for_each(|ask| ask.at_least = None);
         (self.scale, self.sequence, self.doubts) = (Some(kind.scale()), None, self.doubts.of_fetches());
     }
@@ -177,8 +180,8 @@ impl Entity {
         self.writes.newest_event().map(|cause| cause.id)
     }
 
-    /// Makes the next evidence take this turn, so that a rebuild keeps the record's count.
-    pub fn resume_at(&mut self, turn: u64) {
-        self.turn = turn.saturating_sub(1);
+    /// Makes the next evidence take this number, so that a rebuild keeps the record's count.
+    pub fn resume_at(&mut self, number: u64) {
+        self.evidence_number = number.saturating_sub(1);
     }
 }

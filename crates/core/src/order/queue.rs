@@ -1,7 +1,7 @@
 //! The order in which an entity's pending events are decided.
 
+use crate::enums::Meaning;
 use crate::position::Position;
-use crate::words::Meaning;
 
 /// At one position a create comes first and a delete last.
 pub(super) fn rank(meaning: Meaning) -> u8 {

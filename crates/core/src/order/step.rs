@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::enums::{EffectType, Reason, Status};
 use crate::event::{Cause, Defect};
 use crate::position::Position;
-use crate::words::{EffectType, Reason, Status};
 
 /// What became of an event, and why.
 #[derive(Debug, Clone, PartialEq, Eq)]

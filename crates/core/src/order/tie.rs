@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use super::group::{Group, agreed};
 use super::search::{Budget, Constraints, Exhausted, Search};
 use super::view::{View, Write};
+use crate::enums::Meaning;
 use crate::json::Json;
 use crate::rules::Kind;
-use crate::words::Meaning;
 
 /// Whether an entity keeps the writes just before its newest instant. With patches it cannot tell
 /// which those were, because it drops a patch as soon as that is overwritten.
@@ -40,19 +40,20 @@ impl Tie<'_> {
         budget.spend(1)?;
         let members = self.members;
         let overwritten = LazyCell::new(|| {
-            HashSet::<Cow<'_, [u8]>>::from_iter(
-                agreed(self.newer).flat_map(|write| &write.data).flat_map(Json::names),
-            )
+            agreed(self.newer)
+                .flat_map(|write| &write.data)
+                .flat_map(Json::names)
+                .collect::<HashSet<Cow<'_, [u8]>>>()
         });
         let search = Search::new(kind, members, |name| overwritten.contains(name));
         let continues = |earlier: &Write, write: &Write| {
             continues(earlier, write, |name| self.may_lack_patches && overwritten.contains(name))
         };
-        let by_pair = |earlier| Vec::from_iter(members.iter().map(|write| continues(earlier, write)));
-        let chains = LazyCell::new(|| Vec::from_iter(members.iter().map(by_pair)));
+        let by_pair = |earlier| members.iter().map(|write| continues(earlier, write)).collect::<Vec<_>>();
+        let chains = LazyCell::new(|| members.iter().map(by_pair).collect::<Vec<_>>());
         let takes_up = |write| self.prior.iter().any(|earlier| continues(earlier, write));
-        let starts = LazyCell::new(|| Vec::from_iter(members.iter().map(takes_up)));
-        let in_state = Vec::from_iter(members.iter().map(|write| self.others_in_state(kind, write)));
+        let starts = LazyCell::new(|| members.iter().map(takes_up).collect::<Vec<_>>());
+        let in_state: Vec<_> = members.iter().map(|write| self.others_in_state(kind, write)).collect();
 
         let any = Constraints { may_start: &|_| true, may_follow: &|_, _| true, precedes: &|_| 0 };
         let by_type = Constraints { precedes: &|member| in_state[member], ..any };
@@ -108,7 +109,7 @@ impl Tie<'_> {
 
     /// All of the entity's writes, with the members in this order.
     fn all_in(&self, order: &[usize]) -> impl Iterator<Item = &Write> {
-        let members = Vec::from_iter(order.iter().map(|member| &self.members[*member]));
+        let members: Vec<_> = order.iter().map(|member| &self.members[*member]).collect();
         agreed(self.older).chain(members).chain(agreed(self.newer))
     }
 

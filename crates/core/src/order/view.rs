@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::queue::rank;
+use crate::enums::Meaning;
 use crate::event::{Cause, Event};
 use crate::json::Json;
-use crate::words::Meaning;
 
 /// What one event, or one answer, writes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl View {
     /// The content after these writes, oldest first.
     pub(super) fn after<'a>(&'a self, writes: impl IntoIterator<Item = &'a Write>) -> Self {
         let (mut deleted, mut state, mut layers) =
-            (self.deleted, self.state.as_ref(), Vec::from_iter(&self.data));
+            (self.deleted, self.state.as_ref(), self.data.iter().collect::<Vec<_>>());
         for write in writes {
             if write.resets() {
                 (deleted, state) = (write.meaning == Meaning::Delete, None);

@@ -12,12 +12,12 @@ use super::group::{Group, agreed};
 use super::search::Budget;
 use super::tie::{self, Tie};
 use super::view::{View, Write};
+use crate::enums::Meaning;
 use crate::event::Cause;
 use crate::json::Json;
 use crate::limits;
 use crate::position::Position;
 use crate::rules::Kind;
-use crate::words::Meaning;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Writes {
@@ -141,8 +141,7 @@ impl Writes {
 
     /// How many different fields the patches write, and how many bytes they hold.
     fn patched(&self) -> (usize, usize) {
-        let names =
-            HashSet::<_>::from_iter(self.patches().flat_map(|patch| &patch.data).flat_map(Json::names));
+        let names: HashSet<_> = self.patches().flat_map(|patch| &patch.data).flat_map(Json::names).collect();
         (names.len(), self.patches().map(Write::size).sum())
     }
 
@@ -197,7 +196,7 @@ impl Writes {
             if untouched || group.overflowed || (group.members().count() == 1 && group.is_settled()) {
                 continue;
             }
-            let members = Vec::from_iter(group.members().cloned());
+            let members: Vec<_> = group.members().cloned().collect();
             let may_lack_patches = Some(group.position) <= self.forgotten;
             let tie = Tie { members: &members, prior: group.prior(), older, newer, may_lack_patches };
             let order = tie.order(kind, &mut budget).unwrap_or_default();

@@ -6,16 +6,16 @@ use crate::order::{Finding, Found};
 use crate::position::Scale;
 use crate::request::Request;
 use crate::rules::{Kind, Reconcile};
-use crate::selector::{Join, Scope, Selector};
+use crate::selector::{Join, Selector, SelectorInput};
 
 /// What an answer with any status says. It is an error if it says nothing of the entity.
 pub fn read_finding(kind: &Kind, reconcile: &Reconcile, status: u16, body: &[u8]) -> Result<Finding, String> {
     match status {
         _ if reconcile.is_gone(status) => Ok(Finding::Gone),
         404 => Ok(Finding::Missing),
-        200..300 => in_answer(body, |scope| match &reconcile.gone {
-            Some(gone) if gone.when.all_met(scope) => Ok(Finding::Gone),
-            _ => found(kind, reconcile, scope).map(Finding::Found),
+        200..300 => in_answer(body, |input| match &reconcile.gone {
+            Some(gone) if gone.when.all_met(input) => Ok(Finding::Gone),
+            _ => found(kind, reconcile, input).map(Finding::Found),
         }),
         _ => Err(format!("the answer was {status}")),
     }
@@ -23,31 +23,31 @@ pub fn read_finding(kind: &Kind, reconcile: &Reconcile, status: u16, body: &[u8]
 
 /// What the body of a 2xx answer says of an entity that the provider has.
 pub fn read_answer(kind: &Kind, reconcile: &Reconcile, body: &[u8]) -> Result<Found, String> {
-    in_answer(body, |scope| found(kind, reconcile, scope))
+    in_answer(body, |input| found(kind, reconcile, input))
 }
 
 /// Whether the body that a redirect led to is this entity's, and not that of one that took its place.
 pub fn is_answer_for(reconcile: &Reconcile, id: &str, body: &[u8]) -> bool {
-    let named = in_answer(body, |scope| {
-        Ok(reconcile.redirect_id.as_ref().and_then(|selector| selector.text(scope, Join::Id).ok()?))
+    let named = in_answer(body, |input| {
+        Ok(reconcile.redirect_id.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?))
     });
     named.is_ok_and(|named| named.as_deref() == Some(id))
 }
 
-fn in_answer<T>(body: &[u8], read: impl FnOnce(Scope<'_>) -> Result<T, String>) -> Result<T, String> {
+fn in_answer<T>(body: &[u8], read: impl FnOnce(SelectorInput<'_>) -> Result<T, String>) -> Result<T, String> {
     let json = Json::parse(&encoding_rs::UTF_8.decode(body).0)
         .map_err(|error| format!("the answer cannot be read: {error}"))?;
-    read(Scope { request: &Request::default(), trail: &[json], split: None })
+    read(SelectorInput { request: &Request::default(), trail: &[json], split: None })
 }
 
-fn found(kind: &Kind, reconcile: &Reconcile, scope: Scope<'_>) -> Result<Found, String> {
-    let text = |key: &str, selector: &Selector| match selector.text(scope, Join::Type) {
+fn found(kind: &Kind, reconcile: &Reconcile, input: SelectorInput<'_>) -> Result<Found, String> {
+    let text = |key: &str, selector: &Selector| match selector.text(input, Join::Type) {
         Ok(Some(text)) if text.len() <= limits::ID_BYTES => Ok(text),
         Ok(Some(_)) => Err(problem(key, selector, "is too long")),
         Ok(None) => Err(problem(key, selector, "is missing from the answer")),
         Err(error) => Err(problem(key, selector, &error.to_string())),
     };
-    let lacks = |selector: &Selector| selector.is_optional() && selector.text(scope, Join::Type) == Ok(None);
+    let lacks = |selector: &Selector| selector.is_optional() && selector.text(input, Join::Type) == Ok(None);
     let state = reconcile.state.as_ref().filter(|selector| !lacks(selector));
     let state = state.map(|selector| text("state", selector)).transpose()?;
     let state = state.map(|state| reconcile.state_map.get(&state).cloned().unwrap_or(state));
@@ -57,13 +57,13 @@ fn found(kind: &Kind, reconcile: &Reconcile, scope: Scope<'_>) -> Result<Found, 
     });
     // Nothing is taken from an answer in an unknown state, so it need have nothing else.
     let is_known = state.as_ref().is_none_or(|state| kind.knows_state(state));
-    let data = if is_known { data(reconcile, scope)? } else { None };
+    let data = if is_known { data(reconcile, input)? } else { None };
     Ok(Found { state, position: position.transpose()?, data })
 }
 
-fn data(reconcile: &Reconcile, scope: Scope<'_>) -> Result<Option<Json>, String> {
+fn data(reconcile: &Reconcile, input: SelectorInput<'_>) -> Result<Option<Json>, String> {
     let value = |key: &str, selector: &Selector| {
-        selector.json(scope).ok_or_else(|| problem(key, selector, "is missing from the answer"))
+        selector.json(input).ok_or_else(|| problem(key, selector, "is missing from the answer"))
     };
     let data = reconcile.data.as_ref().map(|selector| value("data", selector)).transpose()?;
     if reconcile.fields.is_empty() {
@@ -72,7 +72,7 @@ fn data(reconcile: &Reconcile, scope: Scope<'_>) -> Result<Option<Json>, String>
     let fields =
         reconcile.fields.iter().map(|(name, selector)| Ok((name.as_str(), value("fields", selector)?)));
     let fields = Json::object(fields.collect::<Result<Vec<_>, String>>()?);
-    Ok(Some(Json::merged(&Vec::from_iter(data.iter().chain([&fields])))))
+    Ok(Some(Json::merged(&data.iter().chain([&fields]).collect::<Vec<_>>())))
 }
 
 fn problem(key: &str, selector: &Selector, problem: &str) -> String {

@@ -130,9 +130,9 @@ fn not_in(charset: &'static Encoding) -> BodyError {
 
 fn fields_of(form: &[u8], charset: &'static Encoding) -> Result<Vec<(String, String)>, BodyError> {
     let text = |escaped: &[u8]| {
-        let spaced = Vec::from_iter(escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
+        let spaced: Vec<_> = escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         // A field that begins with U+FEFF keeps it: Twilio signs the decoded text.
-        let bytes = Vec::from_iter(percent_decode(&spaced));
+        let bytes: Vec<_> = percent_decode(&spaced).collect();
         let text = charset.decode_without_bom_handling_and_without_replacement(&bytes);
         text.map(Cow::into_owned).ok_or_else(|| not_in(charset))
     };

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::enums::{Meaning, Order, Reason};
 use crate::event::{Defect, Reading};
 use crate::hash::fingerprint;
 use crate::json::Json;
@@ -9,8 +10,7 @@ use crate::limits;
 use crate::position::{Position, Scale, any_instant};
 use crate::request::Request;
 use crate::rules::{Kind, Piece, Rules, UnknownTypes, Unreadable};
-use crate::selector::{Join, Scope, Selector};
-use crate::words::{Meaning, Order, Reason};
+use crate::selector::{Join, Selector, SelectorInput};
 
 /// The type of every event of a source without `event_type`.
 pub const DEFAULT_TYPE: &str = "event";
@@ -54,12 +54,12 @@ impl Identity {
 
 impl Item {
     pub(super) fn read(rules: &Rules, piece: &Piece<'_>, request: &Request, received_at: Timestamp) -> Self {
-        let scope = piece.scope(request);
-        let mut reader = Reader { scope, reading: Reading::default(), used: String::new() };
+        let input = piece.scope(request);
+        let mut reader = Reader { input, reading: Reading::default(), used: String::new() };
         let given_key = reader.text("event_id", rules.event_id.as_ref(), Join::Id);
-        let payload = with_attached(rules, piece, scope);
+        let payload = with_attached(rules, piece, input);
         reader.event(rules, &payload, received_at);
-        if let Some(selector) = rules.accept.first_unmet(scope) {
+        if let Some(selector) = rules.accept.first_unmet(input) {
             reader.reading.defect =
                 Some(Defect::new(Reason::Filtered, format!("{selector} does not match `accept`")));
         }
@@ -69,11 +69,11 @@ impl Item {
         let data = reading.data.as_ref().filter(|_| !reading.has_defect(Reason::Unreadable));
         let derived = || hex::encode(fingerprint(&[&content, data.unwrap_or(&payload).digest()]));
         let occurred_at =
-            rules.occurred_at.as_ref().and_then(|selector| selector.text(scope, Join::Id).ok()?);
+            rules.occurred_at.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?);
         let or_derived =
             |given: Option<String>| given.or_else(|| (reading.meaning != Meaning::Signal).then(derived));
         let id = |selector: &Selector| {
-            selector.text(scope, Join::Id).ok()?.filter(|id| id.len() <= limits::ID_BYTES)
+            selector.text(input, Join::Id).ok()?.filter(|id| id.len() <= limits::ID_BYTES)
         };
         let key = or_derived(given_key);
         let former_key = rules.former_event_id.as_ref().and_then(|selector| or_derived(id(selector)));
@@ -89,9 +89,11 @@ impl Item {
                 reader: u128::from_be_bytes(fingerprint(&[used.as_bytes()])) as i32,
             },
             occurred_at: occurred_at.as_deref().and_then(any_instant),
-            unknown_values: Vec::from_iter(
-                rules.known_values.unlisted(scope).map(|(selector, value)| (selector.to_string(), value)),
-            ),
+            unknown_values: rules
+                .known_values
+                .unlisted(input)
+                .map(|(selector, value)| (selector.to_string(), value))
+                .collect::<Vec<_>>(),
             reading,
         }
     }
@@ -115,11 +117,11 @@ fn former_id<'a>(rules: &'a Rules, reading: &Reading) -> Option<&'a Selector> {
 }
 
 /// The event with the members of `attach` that it does not have itself.
-fn with_attached(rules: &Rules, piece: &Piece<'_>, scope: Scope<'_>) -> Json {
+fn with_attached(rules: &Rules, piece: &Piece<'_>, input: SelectorInput<'_>) -> Json {
     let wanted =
         rules.attach.iter().filter(|(name, _)| piece.value.is_object() && piece.value.get(name).is_none());
-    let members =
-        Vec::from_iter(wanted.filter_map(|(name, selector)| Some((name.as_str(), selector.json(scope)?))));
+    let members: Vec<_> =
+        wanted.filter_map(|(name, selector)| Some((name.as_str(), selector.json(input)?))).collect();
     if members.is_empty() {
         piece.value.clone()
     } else {
@@ -142,7 +144,7 @@ fn content_of(reading: &Reading) -> [u8; 16] {
 
 /// Reads as much as it can, and keeps the first defect that it meets.
 struct Reader<'a> {
-    scope: Scope<'a>,
+    input: SelectorInput<'a>,
     reading: Reading,
     /// The selectors used so far.
     used: String,
@@ -167,7 +169,7 @@ impl Reader<'_> {
             return;
         }
         self.reading.meaning = match kind.meaning_of(&event_type) {
-            meaning if meaning.writes() && kind.delete_when.all_met(self.scope) => Meaning::Delete,
+            meaning if meaning.writes() && kind.delete_when.all_met(self.input) => Meaning::Delete,
             meaning => meaning,
         };
         self.position(kind, &event_type, received_at);
@@ -183,7 +185,7 @@ impl Reader<'_> {
         }
         for (name, selector) in kind.reconcile.iter().flat_map(|reconcile| &reconcile.values) {
             let value = selector
-                .text(self.scope, Join::Id)
+                .text(self.input, Join::Id)
                 .ok()
                 .flatten()
                 .filter(|text| text.len() <= limits::ID_BYTES);
@@ -201,7 +203,7 @@ impl Reader<'_> {
         };
         let scale = kind.for_type(event_type, |rule| rule.time_format).map_or(kind.scale(), Scale::Time);
         self.used += &format!("{selector} {scale:?}\n");
-        let position = match selector.text(self.scope, Join::Id) {
+        let position = match selector.text(self.input, Join::Id) {
             Ok(Some(text)) => scale.read(&text).map_err(str::to_owned),
             Ok(None) => Err("is missing".to_owned()),
             Err(error) => Err(error.to_string()),
@@ -223,7 +225,7 @@ impl Reader<'_> {
     fn data(&mut self, kind: &Kind, event_type: &str, payload: &Json) {
         let selector = kind.for_type(event_type, |rule| rule.data.as_ref()).or(kind.data.as_ref());
         self.reading.data =
-            selector.map_or_else(|| Some(payload.clone()), |selector| selector.json(self.scope));
+            selector.map_or_else(|| Some(payload.clone()), |selector| selector.json(self.input));
         let problem = match &self.reading.data {
             None => Some("is missing"),
             Some(data) if self.reading.meaning == Meaning::Patch && !data.is_object() => {
@@ -236,7 +238,7 @@ impl Reader<'_> {
         }
         let previous = kind.for_type(event_type, |rule| rule.previous.as_ref()).or(kind.previous.as_ref());
         self.reading.previous =
-            previous.and_then(|selector| selector.json(self.scope)).filter(Json::is_object);
+            previous.and_then(|selector| selector.json(self.input)).filter(Json::is_object);
     }
 
     fn state(&mut self, kind: &Kind, event_type: &str) {
@@ -271,7 +273,7 @@ impl Reader<'_> {
     fn text(&mut self, field: &str, selector: Option<&Selector>, join: Join) -> Option<String> {
         let selector = selector?;
         self.used += &format!("{selector}\n");
-        let problem = match selector.text(self.scope, join) {
+        let problem = match selector.text(self.input, join) {
             Ok(Some(text)) if text.len() > limits::ID_BYTES => {
                 format!("is longer than the limit of {} bytes", limits::ID_BYTES)
             }

@@ -17,7 +17,7 @@ use crate::json::Json;
 use crate::limits;
 use crate::request::Request;
 use crate::rules::{Binding, Rules};
-use crate::selector::{Join, Scope};
+use crate::selector::{Join, SelectorInput};
 
 /// What a delivery holds.
 #[derive(Debug)]
@@ -52,8 +52,8 @@ pub fn read(
             None => contents.items.push(item),
         }
     }
-    let scope = Scope { request, trail: &[body], split: None };
-    let delivery_id = rules.delivery_id.as_ref().and_then(|selector| selector.text(scope, Join::Id).ok()?);
+    let input = SelectorInput { request, trail: &[body], split: None };
+    let delivery_id = rules.delivery_id.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?);
     contents.delivery_id = delivery_id.filter(|id| id.len() <= limits::ID_BYTES);
     Ok(contents)
 }

@@ -7,20 +7,20 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{Reconcile, Transitions};
+use crate::enums;
+use crate::enums::{Meaning, Order};
 use crate::event::Reading;
 use crate::json::Json;
 use crate::position::{Position, Scale, TimeFormat};
 use crate::selector::{Conditions, Selector};
 use crate::settings::Span;
-use crate::words;
-use crate::words::{Meaning, Order};
 
-words! {
+enums! {
     #[derive(Default)]
     pub enum OnLate { #[default] Ignore, Alert, Reconcile, Compensate }
 }
 
-words! {
+enums! {
     #[derive(Default)]
     pub enum OnGap { #[default] Hold, Apply }
 }
@@ -215,7 +215,7 @@ impl Kind {
 
     /// The same from one position to a later one, where a path may also take `reversals`.
     pub fn allows_later(&self, from: Option<&str>, to: Option<&str>) -> bool {
-        let (mut starts, mut untaken) = (vec![from], Vec::from_iter(&self.reversals));
+        let (mut starts, mut untaken) = (vec![from], self.reversals.iter().collect::<Vec<_>>());
         while let Some(start) = starts.pop() {
             if self.allows(start, to) {
                 return true;
@@ -262,9 +262,9 @@ impl Kind {
                 |rule: &TypeRule| rule.time_format.is_some_and(|format| format != TimeFormat::Rfc3339);
             let positioned =
                 kind.rules.iter().filter(|(_, rule)| rule.position.is_some() || counts_in_units(rule));
-            Vec::from_iter(
-                positioned.map(|(types, rule)| (types.clone(), rule.position.clone(), rule.time_format)),
-            )
+            positioned
+                .map(|(types, rule)| (types.clone(), rule.position.clone(), rule.time_format))
+                .collect::<Vec<_>>()
         };
         (self.order, self.scale(), &self.position, self.first(), overrides(self))
             == (other.order, other.scale(), &other.position, other.first(), overrides(other))

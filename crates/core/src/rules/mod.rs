@@ -12,20 +12,20 @@ pub use self::kind::{Kind, OnGap, OnLate, Pattern, TypeRule};
 pub use self::reconcile::{Fetch, Gone, OnMissing, Reconcile};
 pub use self::split::{Piece, Splits, TooManyItems};
 pub use self::transitions::Transitions;
+use crate::enums;
 use crate::hash::fingerprint;
 use crate::selector::{Conditions, Selector};
-use crate::words;
 
-words! {
+enums! {
     pub enum UnknownTypes { Archive, Reject }
 }
 
-words! {
+enums! {
     #[derive(Default)]
     pub enum Unreadable { #[default] Review, Reject }
 }
 
-words! {
+enums! {
     /// A standard that says how an event is spread over a request.
     pub enum Binding { Cloudevents }
 }

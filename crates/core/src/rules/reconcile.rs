@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::position::TimeFormat;
 use crate::selector::{Conditions, Selector};
 use crate::settings::{Backoff, Rate, Retry, Secret, SecretReader, Size, Span};
-use crate::{template, words};
+use crate::{enums, template};
 
-words! {
+enums! {
     /// What a 404 from the provider means.
     #[derive(Default)]
     pub enum OnMissing { #[default] Flag, Delete }

@@ -10,7 +10,7 @@ use toml::Value;
 use crate::json::Json;
 use crate::limits;
 use crate::request::Request;
-use crate::selector::{Scope, pointer};
+use crate::selector::{SelectorInput, pointer};
 
 #[derive(Debug, thiserror::Error)]
 #[error("it carries more than the limit of {} events", limits::ITEMS)]
@@ -35,8 +35,8 @@ pub struct Piece<'a> {
 }
 
 impl Piece<'_> {
-    pub fn scope<'a>(&'a self, request: &'a Request) -> Scope<'a> {
-        Scope { request, trail: &self.trail, split: self.name.as_deref() }
+    pub fn scope<'a>(&'a self, request: &'a Request) -> SelectorInput<'a> {
+        SelectorInput { request, trail: &self.trail, split: self.name.as_deref() }
     }
 }
 
@@ -101,7 +101,7 @@ impl Walk<'_> {
             [each, rest @ ..] if each == "{name}" => {
                 let members =
                     at.members().map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value));
-                let members = Vec::from_iter(members.take(limits::ITEMS + 1));
+                let members: Vec<_> = members.take(limits::ITEMS + 1).collect();
                 if members.len() > limits::ITEMS {
                     return Err(TooManyItems);
                 }

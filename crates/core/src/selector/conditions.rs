@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use super::{Join, NotText, Scope, Selector};
+use super::{Join, NotText, Selector, SelectorInput};
 
 /// Values that a request must hold: a table from selectors to a value, or to a list of values.
 /// `"*"` stands for any value that is present.
@@ -13,23 +13,23 @@ pub struct Conditions(Vec<(Selector, Vec<String>)>);
 
 impl Conditions {
     /// The first selector whose value is absent or not among those listed.
-    pub fn first_unmet(&self, scope: Scope<'_>) -> Option<&Selector> {
-        self.0.iter().find(|(selector, values)| !holds(selector, values, scope)).map(|(selector, _)| selector)
+    pub fn first_unmet(&self, input: SelectorInput<'_>) -> Option<&Selector> {
+        self.0.iter().find(|(selector, values)| !holds(selector, values, input)).map(|(selector, _)| selector)
     }
 
     /// Whether there are conditions, and all of them hold.
-    pub fn all_met(&self, scope: Scope<'_>) -> bool {
-        !self.is_empty() && self.first_unmet(scope).is_none()
+    pub fn all_met(&self, input: SelectorInput<'_>) -> bool {
+        !self.is_empty() && self.first_unmet(input).is_none()
     }
 
-    pub fn any_met(&self, scope: Scope<'_>) -> bool {
-        self.0.iter().any(|(selector, values)| holds(selector, values, scope))
+    pub fn any_met(&self, input: SelectorInput<'_>) -> bool {
+        self.0.iter().any(|(selector, values)| holds(selector, values, input))
     }
 
     /// The values that are present but not among those listed, each with its selector.
-    pub fn unlisted<'a>(&'a self, scope: Scope<'a>) -> impl Iterator<Item = (&'a Selector, String)> {
+    pub fn unlisted<'a>(&'a self, input: SelectorInput<'a>) -> impl Iterator<Item = (&'a Selector, String)> {
         self.0.iter().filter_map(move |(selector, values)| {
-            Some((selector, selector.text(scope, Join::Id).ok()?.filter(|found| !lists(values, found))?))
+            Some((selector, selector.text(input, Join::Id).ok()?.filter(|found| !lists(values, found))?))
         })
     }
 
@@ -73,8 +73,8 @@ impl From<Conditions> for toml::Table {
     }
 }
 
-fn holds(selector: &Selector, values: &[String], scope: Scope<'_>) -> bool {
-    match selector.text(scope, Join::Id) {
+fn holds(selector: &Selector, values: &[String], input: SelectorInput<'_>) -> bool {
+    match selector.text(input, Join::Id) {
         Ok(found) => found.is_some_and(|found| lists(values, &found)),
         // An object or an array is present, and equals no text.
         Err(NotText) => values.iter().any(|value| value == "*"),

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
@@ -16,13 +17,16 @@ use crate::rules::Pattern;
 
 /// What a selector can see.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
+pub struct SelectorInput<'a> {
     pub request: &'a Request,
     /// The values from the whole body down to the event, which is last.
     pub trail: &'a [Json],
     /// The name of the split that made the event.
     pub split: Option<&'a str>,
 }
+
+#[deprecated(note = "use `SelectorInput`")]
+pub type Scope<'a> = SelectorInput<'a>;
 
 /// How the parts of a composite become one text.
 #[derive(Debug, Clone, Copy)]
@@ -95,8 +99,8 @@ struct Derived {
 }
 
 impl Derived {
-    fn is_present(&self, scope: Scope<'_>) -> bool {
-        self.when.first_unmet(scope).is_none() && !self.unless.any_met(scope)
+    fn is_present(&self, input: SelectorInput<'_>) -> bool {
+        self.when.first_unmet(input).is_none() && !self.unless.any_met(input)
     }
 
     /// Whether it has a step that only text can take.
@@ -104,8 +108,8 @@ impl Derived {
         self.matches.is_some() || self.after.is_some() || !self.map.is_empty() || self.format.is_some()
     }
 
-    fn text(&self, scope: Scope<'_>, join: Join) -> Result<Option<String>, NotText> {
-        if !self.is_present(scope) {
+    fn text(&self, input: SelectorInput<'_>, join: Join) -> Result<Option<String>, NotText> {
+        if !self.is_present(input) {
             return Ok(None);
         }
         let fits = |text: &String| self.matches.as_ref().is_none_or(|glob| glob.matches(text));
@@ -117,7 +121,7 @@ impl Derived {
                 .unwrap_or("{}")
                 .replace("{}", self.map.get(text).map_or(text, |mapped| mapped))
         };
-        Ok(self.from.text(scope, join)?.filter(fits).map(derive))
+        Ok(self.from.text(input, join)?.filter(fits).map(derive))
     }
 }
 
@@ -129,18 +133,22 @@ impl Selector {
     }
 
     /// The selected value as text. Null and the empty string count as absent.
-    pub fn text(&self, scope: Scope<'_>, join: Join) -> Result<Option<String>, NotText> {
-        self.form.text(scope, join)
+    pub fn text(&self, input: SelectorInput<'_>, join: Join) -> Result<Option<String>, NotText> {
+        self.form.text(input, join)
     }
 
     /// The selected value as JSON.
-    pub fn json(&self, scope: Scope<'_>) -> Option<Json> {
-        self.form.json(scope)
+    pub fn json(&self, input: SelectorInput<'_>) -> Option<Json> {
+        self.form.json(input)
     }
 
     /// The value in a document that no request or batch surrounds: an answer, or an entity's data.
     pub(crate) fn json_in(&self, document: &Json) -> Option<Json> {
-        self.json(Scope { request: &Request::default(), trail: std::slice::from_ref(document), split: None })
+        self.json(SelectorInput {
+            request: &Request::default(),
+            trail: std::slice::from_ref(document),
+            split: None,
+        })
     }
 
     /// Whether an event may lack this value.
@@ -165,7 +173,7 @@ impl Form {
             Value::Table(table) => {
                 let entries: BTreeMap<&str, &Value> =
                     table.iter().map(|(key, value)| (key.as_str(), value)).collect();
-                match Vec::from_iter(entries)[..] {
+                match entries.into_iter().collect::<Vec<_>>()[..] {
                     [("const", Value::String(text))] => Ok(Self::Const(text.clone())),
                     [("first", Value::Array(choices))] => list(choices).map(Self::First),
                     [("optional", inner)] => Ok(Self::Optional(Self::new(inner)?.into())),
@@ -198,48 +206,48 @@ impl Form {
         form.ok_or_else(|| format!("{text:?} is not a selector; {FORMS}"))
     }
 
-    fn json(&self, scope: Scope<'_>) -> Option<Json> {
+    fn json(&self, input: SelectorInput<'_>) -> Option<Json> {
         let walk =
             |start: &Json, steps: &[String]| steps.iter().try_fold(start, |at, step| at.get(step)).cloned();
         match self {
-            Self::Pointer(levels, steps) => walk(scope.trail.iter().nth_back(*levels)?, steps),
-            Self::Root(steps) => walk(scope.trail.first()?, steps),
+            Self::Pointer(levels, steps) => walk(input.trail.iter().nth_back(*levels)?, steps),
+            Self::Root(steps) => walk(input.trail.first()?, steps),
             Self::First(choices) => {
-                choices.iter().filter_map(|choice| choice.json(scope)).find(|json| !json.is_null())
+                choices.iter().filter_map(|choice| choice.json(input)).find(|json| !json.is_null())
             }
-            Self::Optional(inner) => inner.json(scope),
+            Self::Optional(inner) => inner.json(input),
             Self::Derived(derived) if !derived.needs_text() => {
-                derived.from.json(scope).filter(|_| derived.is_present(scope))
+                derived.from.json(input).filter(|_| derived.is_present(input))
             }
-            _ => self.text(scope, Join::Id).ok()?.map(|text| Json::string(&text)),
+            _ => self.text(input, Join::Id).ok()?.map(|text| Json::string(&text)),
         }
     }
 
-    fn text(&self, scope: Scope<'_>, join: Join) -> Result<Option<String>, NotText> {
+    fn text(&self, input: SelectorInput<'_>, join: Join) -> Result<Option<String>, NotText> {
         let text = match self {
-            Self::Pointer(..) | Self::Root(_) => match self.json(scope).filter(|json| !json.is_null()) {
+            Self::Pointer(..) | Self::Root(_) => match self.json(input).filter(|json| !json.is_null()) {
                 Some(json) => Some(json.scalar().map(Cow::into_owned).ok_or(NotText)?),
                 None => None,
             },
-            Self::Header(name) => scope.request.headers.get(name).map(str::to_owned),
-            Self::Query(name) => scope.request.parameter(name),
-            Self::SplitName => scope.split.map(str::to_owned),
+            Self::Header(name) => input.request.headers.get(name).map(str::to_owned),
+            Self::Query(name) => input.request.parameter(name),
+            Self::SplitName => input.split.map(str::to_owned),
             Self::Const(text) => Some(text.clone()),
             Self::First(choices) => {
-                choices.iter().find_map(|choice| choice.text(scope, join).transpose()).transpose()?
+                choices.iter().find_map(|choice| choice.text(input, join).transpose()).transpose()?
             }
             Self::Composite(parts) => {
-                let parts = parts.iter().map(|part| part.text(scope, join)).collect::<Result<Vec<_>, _>>()?;
+                let parts = parts.iter().map(|part| part.text(input, join)).collect::<Result<Vec<_>, _>>()?;
                 let escape = |part: Option<String>| Some(part?.replace('%', "%25").replace(':', "%3A"));
                 match join {
-                    Join::Type => Some(Vec::from_iter(parts.into_iter().flatten()).join(".")),
+                    Join::Type => Some(parts.into_iter().flatten().join(".")),
                     Join::Id => {
                         parts.into_iter().map(escape).collect::<Option<Vec<_>>>().map(|parts| parts.join(":"))
                     }
                 }
             }
-            Self::Derived(derived) => derived.text(scope, join)?,
-            Self::Optional(inner) => inner.text(scope, join)?,
+            Self::Derived(derived) => derived.text(input, join)?,
+            Self::Optional(inner) => inner.text(input, join)?,
         };
         Ok(text.filter(|text| !text.is_empty()))
     }
@@ -303,7 +311,7 @@ mod tests {
         let trail = [root, items.clone(), items.get("0").unwrap().clone()];
         let request = Request { headers: [("X-Type", "ping")].into_iter().collect(), ..Request::default() };
         let selector = Selector::try_from(selector.parse::<Value>().unwrap()).unwrap();
-        selector.text(Scope { request: &request, trail: &trail, split: Some("rows") }, join)
+        selector.text(SelectorInput { request: &request, trail: &trail, split: Some("rows") }, join)
     }
 
     #[test]
@@ -346,7 +354,7 @@ mod tests {
         let by_version =
             r#"{ first = [{ from = "/old", when = { "/v" = 1 } }, { from = "/new", when = { "/v" = 2 } }] }"#;
         let selector = Selector::try_from(by_version.parse::<Value>().unwrap()).unwrap();
-        let found = selector.json(Scope { request: &Request::default(), trail: &trail, split: None });
+        let found = selector.json(SelectorInput { request: &Request::default(), trail: &trail, split: None });
         assert_eq!(found.unwrap().text(), r#"{"b":2}"#);
     }
 

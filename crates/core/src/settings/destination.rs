@@ -6,16 +6,16 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::{Backoff, Rate, Retry, Secret, Span};
+use crate::enums;
 use crate::rules::Pattern;
-use crate::words;
 
-words! {
+enums! {
     /// What a dead effect does to its entity's later ones.
     #[derive(Default)]
     pub enum OnDead { #[default] Block, Continue }
 }
 
-words! {
+enums! {
     #[derive(Default)]
     pub enum Deliver { #[default] Changes, Events }
 }

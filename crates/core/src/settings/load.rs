@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use toml::{Table, Value};
 
-use super::problem::Report;
+use super::diagnostic::Report;
 use super::source::RULE_KEYS;
-use super::{Needs, Problem, SecretReader, Settings, Source, check, merge, suggest};
+use super::{Diagnostic, Needs, SecretReader, Settings, Source, check, merge, suggest};
 use crate::presets::Preset;
 use crate::rules::Handler;
 
@@ -21,7 +21,7 @@ pub struct Loaded {
     /// `None` if any problem is an error.
     pub settings: Option<Settings>,
     /// In the order of their lines.
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 /// Reads and checks the text of a settings file, and the secrets that `needs` names.
@@ -96,11 +96,11 @@ fn typed<T: DeserializeOwned>(path: &[&str], value: Value, report: &mut Report<'
         Segment::Map { key } => Some(key.clone()),
         Segment::Enum { .. } | Segment::Unknown => None,
     };
-    let inner = Vec::from_iter(error.path().iter().filter_map(step));
-    let mut path = Vec::from_iter(path.iter().copied().chain(inner.iter().map(String::as_str)));
+    let inner: Vec<_> = error.path().iter().filter_map(step).collect();
+    let mut path: Vec<_> = path.iter().copied().chain(inner.iter().map(String::as_str)).collect();
     let message = error.inner().message();
     // serde's own messages put the offending name in backticks, and then the names it knows.
-    let names = Vec::from_iter(message.split('`').skip(1).step_by(2));
+    let names: Vec<_> = message.split('`').skip(1).step_by(2).collect();
     let advice = match (message.split(" `").next(), names.as_slice()) {
         (Some("unknown field"), [name, known @ ..]) => {
             if path.last() != Some(name) {
@@ -108,7 +108,7 @@ fn typed<T: DeserializeOwned>(path: &[&str], value: Value, report: &mut Report<'
             }
             let of_source = matches!(path[..], ["sources", _, _]);
             let more = RULE_KEYS.iter().chain(&["preset"]).filter(|_| of_source);
-            format!("unknown key; {}", suggest(name, &Vec::from_iter(known.iter().chain(more).copied())))
+            format!("unknown key; {}", suggest(name, &known.iter().chain(more).copied().collect::<Vec<_>>()))
         }
         (Some("unknown variant"), [name, known @ ..]) => {
             format!("{name:?} is not a choice here; {}", suggest(name, known))

@@ -2,10 +2,10 @@
 
 mod check;
 mod destination;
+mod diagnostic;
 mod handle;
 mod load;
 mod merge;
-mod problem;
 mod secret;
 mod services;
 mod source;
@@ -14,14 +14,17 @@ mod units;
 use indexmap::IndexMap;
 
 pub use self::destination::{Breaker, Deliver, Destination, OnDead};
+pub(crate) use self::diagnostic::suggest;
+pub use self::diagnostic::{Diagnostic, Severity};
 pub use self::handle::{Live, SettingsHandle};
 pub use self::load::{Loaded, load};
-pub(crate) use self::problem::suggest;
-pub use self::problem::{Problem, Severity};
 pub use self::secret::{Secret, SecretReader};
 pub use self::services::{Broker, Database, Gateway, Retention, Token, Worker};
 pub use self::source::{Ack, Intake, KeySetting, Source};
 pub use self::units::{Backoff, Rate, Retry, Size, Span};
+
+#[deprecated(note = "use `Diagnostic`")]
+pub type Problem = Diagnostic;
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -54,7 +57,7 @@ impl Needs {
 impl Settings {
     pub fn source(&self, name: &str) -> Result<&Source, String> {
         self.sources.get(name).ok_or_else(|| {
-            let names = Vec::from_iter(self.sources.keys().map(String::as_str));
+            let names: Vec<_> = self.sources.keys().map(String::as_str).collect();
             format!("there is no source {name:?}; {}", suggest(name, &names))
         })
     }

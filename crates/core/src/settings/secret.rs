@@ -57,7 +57,7 @@ impl TryFrom<Value> for Secret {
         match value {
             Value::String(text) if text.trim().is_empty() => Err("it is empty; give it a value"),
             Value::String(text) => Ok(Self::Literal(text.into())),
-            Value::Table(table) => match Vec::from_iter(table).as_slice() {
+            Value::Table(table) => match table.into_iter().collect::<Vec<_>>().as_slice() {
                 [(key, Value::String(name))] if key == "env" => Ok(Self::Env(name.clone())),
                 [(key, Value::String(path))] if key == "file" => Ok(Self::File(path.clone())),
                 _ => Err(expected),

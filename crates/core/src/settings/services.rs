@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Deserializer};
 
 use super::{Backoff, Retry, Secret, Size, Span};
-use crate::words::Role;
+use crate::enums::Role;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -17,11 +17,11 @@ use serde::Serialize;
 pub use self::input::LineError;
 use self::input::{Arrival, Fate};
 pub use self::orders::{Difference, EntityOrders, MAX_ORDERS, Trial, all_orders};
+use crate::enums::{EffectType, Flag, Reason};
 use crate::json::Json;
 use crate::order::{Decided, Entity, History, Step, decide_alone};
 use crate::rules::Kind;
 use crate::settings::Source;
-use crate::words::{EffectType, Flag, Reason};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Run {
@@ -89,7 +89,7 @@ impl FinalEntity {
 /// Decides the file's events in the order in which they stand.
 pub fn run(source: &Source, text: &str, now: Timestamp) -> Result<Run, LineError> {
     let arrivals = input::arrivals(source, text, now)?;
-    let by_id = HashMap::<_, _>::from_iter(arrivals.iter().map(|arrival| (arrival.event.id, arrival)));
+    let by_id: HashMap<_, _> = arrivals.iter().map(|arrival| (arrival.event.id, arrival)).collect();
     let (mut rows, mut histories, mut told) = (Vec::new(), IndexMap::new(), HashSet::new());
     for arrival in &arrivals {
         match (&arrival.fate, arrival.entity(source)) {

@@ -99,7 +99,7 @@ impl Endpoint {
     /// The headers as they are stored.
     pub fn without_credentials(&self, headers: &Headers) -> Headers {
         let own = self.required.iter().flatten().flat_map(|(scheme, _)| scheme.credential_headers());
-        let hidden = Vec::from_iter(own.chain(CREDENTIAL_HEADERS));
+        let hidden: Vec<_> = own.chain(CREDENTIAL_HEADERS).collect();
         headers
             .iter()
             .filter(|(name, _)| !hidden.iter().any(|hidden| hidden.eq_ignore_ascii_case(name)))

@@ -8,7 +8,7 @@ use super::key::same_secret;
 use super::{Refusal, Reply};
 use crate::read::parse_body;
 use crate::request::Request;
-use crate::selector::{Conditions, Join, Scope, Selector};
+use crate::selector::{Conditions, Join, Selector, SelectorInput};
 
 /// A handshake is small, and a large body is not parsed twice to find that out.
 const MAX_HANDSHAKE: usize = 16 << 10;
@@ -39,12 +39,12 @@ impl Handshake {
         if !self.method.eq_ignore_ascii_case(method) || request.body.len() > MAX_HANDSHAKE {
             return None;
         }
-        let body = Vec::from_iter(parse_body(request, None, MAX_HANDSHAKE).ok());
-        let scope = Scope { request, trail: &body, split: None };
-        if self.when.first_unmet(scope).is_some() {
+        let body: Vec<_> = parse_body(request, None, MAX_HANDSHAKE).ok().into_iter().collect();
+        let input = SelectorInput { request, trail: &body, split: None };
+        if self.when.first_unmet(input).is_some() {
             return None;
         }
-        let text = |selector: &Selector| selector.text(scope, Join::Id).ok().flatten();
+        let text = |selector: &Selector| selector.text(input, Join::Id).ok().flatten();
         if let Some(selector) = &self.token {
             let Some(presented) = text(selector) else { return Some(Err(Refusal::missing(selector))) };
             if !token.is_some_and(|token| same_secret(presented.as_bytes(), token.expose_secret().as_bytes()))
@@ -81,8 +81,8 @@ impl Ping {
     pub(super) fn matches(&self, method: &str, request: &Request) -> bool {
         let exact = self.body.as_deref().or(self.when.is_empty().then_some(""));
         let meets_conditions = || {
-            let body = Vec::from_iter(parse_body(request, None, MAX_HANDSHAKE).ok());
-            self.when.all_met(Scope { request, trail: &body, split: None })
+            let body: Vec<_> = parse_body(request, None, MAX_HANDSHAKE).ok().into_iter().collect();
+            self.when.all_met(SelectorInput { request, trail: &body, split: None })
         };
         self.method.eq_ignore_ascii_case(method)
             && (exact.is_some_and(|exact| request.body == exact.as_bytes())

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{Cause, Refusal};
-use crate::words;
+use crate::enums;
 
 /// Writes padding, and reads with or without it.
 pub(super) const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -26,12 +26,12 @@ pub(super) const BASE64: GeneralPurpose = GeneralPurpose::new(
 const ED25519_SPKI: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 const P256_SPKI: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
 
-words! {
+enums! {
     #[derive(Default)]
     pub enum Algorithm { Sha1, #[default] Sha256, Sha512 }
 }
 
-words! {
+enums! {
     pub enum Encoding { Text, Hex, Base64, Base64url }
 }
 
@@ -160,7 +160,7 @@ pub fn same_secret(presented: &[u8], secret: &[u8]) -> bool {
 
 /// The DER of a key that is written as PEM, bare base64 or hex.
 pub(super) fn key_bytes(text: &str) -> Option<Vec<u8>> {
-    let body = String::from_iter(text.split("-----").step_by(2).flat_map(str::split_whitespace));
+    let body: String = text.split("-----").step_by(2).flat_map(str::split_whitespace).collect();
     hex::decode(&body).ok().or_else(|| BASE64.decode(&body).ok())
 }
 

@@ -18,14 +18,14 @@ pub use self::handshake::{Handshake, Ping};
 pub use self::scheme::Auth;
 pub use self::setup::SetupProblem;
 pub use self::standard::EffectSigner;
+use crate::enums;
 use crate::rules::Rules;
 use crate::settings::Span;
-use crate::words;
 
 /// How many signatures of one request are tried. Each costs a public-key operation per key.
 const MAX_SIGNATURES: usize = 32;
 
-words! {
+enums! {
     /// Why a request is not authentic.
     pub enum Cause { MissingCredentials, BadCredentials, ExpiredKey, StaleTimestamp }
 }
@@ -82,7 +82,7 @@ impl Context<'_> {
 }
 
 fn limited<T>(signatures: impl Iterator<Item = T>) -> Result<Vec<T>, Refusal> {
-    let signatures = Vec::from_iter(signatures.take(MAX_SIGNATURES + 1));
+    let signatures: Vec<_> = signatures.take(MAX_SIGNATURES + 1).collect();
     if signatures.len() > MAX_SIGNATURES {
         return Err(Refusal::bad(format!("there are more than the limit of {MAX_SIGNATURES} signatures")));
     }

@@ -47,7 +47,7 @@ impl OAuth {
             let token = request.headers.get("authorization").and_then(|value| after_scheme(value, "Bearer"));
             let token = token.ok_or_else(|| Refusal::missing("the header Authorization: Bearer"))?;
             let (expiry, mac) = token.split_once('.').unwrap_or_default();
-            let mac = Vec::from_iter(hex::decode(mac).ok());
+            let mac: Vec<_> = hex::decode(mac).ok().into_iter().collect();
             let key = key::find(keys, context.now, "token", |key| {
                 key.material.verifies(Algorithm::Sha256, &claim(context, expiry), &mac)
             })?;
@@ -76,8 +76,8 @@ impl OAuth {
             .map(|(id, secret)| format!("{id}:{secret}").into_bytes());
         let presented = basic_credentials(request).or(in_body).unwrap_or_default();
         // The RFC has the client form-encode its Basic credentials; many clients do not.
-        let decoded =
-            Vec::from_iter(percent_decode(String::from_utf8_lossy(&presented).replace('+', " ").as_bytes()));
+        let decoded: Vec<_> =
+            percent_decode(String::from_utf8_lossy(&presented).replace('+', " ").as_bytes()).collect();
         let client = key::find(keys, context.now, "client", |key| {
             is_login(key, &presented) || is_login(key, &decoded)
         });

@@ -163,7 +163,7 @@ impl Scheme {
     pub fn credential_headers(&self) -> Vec<&str> {
         match self {
             Self::Standard(_) => standard::SIGNATURE_HEADERS.into(),
-            Self::Signature(_, signature) => Vec::from_iter(signature.header.as_deref()),
+            Self::Signature(_, signature) => signature.header.as_deref().into_iter().collect(),
             Self::Twilio => vec![twilio::HEADER],
             Self::ApiKey(key) => vec![&key.header],
             Self::Basic | Self::OAuth(_) | Self::None(_) => Vec::new(),

@@ -91,9 +91,11 @@ impl Endpoint {
                 "no handshake of this source asks for it; remove it",
             ),
         ];
-        let mut problems = Vec::from_iter(
-            rules.iter().filter(|(wrong, ..)| *wrong).map(|(_, key, advice)| problem(&[key], *advice)),
-        );
+        let mut problems: Vec<_> = rules
+            .iter()
+            .filter(|(wrong, ..)| *wrong)
+            .map(|(_, key, advice)| problem(&[key], *advice))
+            .collect();
         let methods = [
             ("handshake", intake.handshake.as_ref().map(|handshake| &handshake.method)),
             ("ping", intake.ping.as_ref().map(|ping| &ping.method)),
@@ -128,8 +130,8 @@ impl Endpoint {
 
 fn keys_by_scheme(intake: &Intake, reader: &dyn SecretReader) -> Result<Vec<Alternatives>, SetupProblem> {
     let keyless =
-        |schemes: &Vec<Scheme>| Vec::from_iter(schemes.iter().map(|scheme| (scheme.clone(), Vec::new())));
-    let mut required = Vec::from_iter(intake.auth.0.iter().map(keyless));
+        |schemes: &Vec<Scheme>| schemes.iter().map(|scheme| (scheme.clone(), Vec::new())).collect::<Vec<_>>();
+    let mut required: Vec<_> = intake.auth.0.iter().map(keyless).collect();
     for (index, setting) in intake.secrets.iter().enumerate() {
         let invalid = |message| problem(&["secrets", &index.to_string(), "value"], message);
         let secret = setting.value.read(reader).map_err(invalid)?;

@@ -7,18 +7,18 @@ use serde::Deserialize;
 
 use super::key::{self, Algorithm, Encoding, Key, Material};
 use super::{Context, Refusal, limited};
+use crate::enums;
 use crate::json::Json;
 use crate::position::{Position, Scale, TimeFormat};
 use crate::read::document;
 use crate::request::Request;
-use crate::selector::{Join, Part, Scope, Selector};
+use crate::selector::{Join, Part, Selector, SelectorInput};
 use crate::settings::Span;
 use crate::template::{self, Piece};
-use crate::words;
 
 const SEPARATORS: &str = ",; \t";
 
-words! {
+enums! {
     pub enum Primitive { Hmac, Ed25519, Ecdsa }
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Signature {
 impl Signature {
     /// Refuses settings that contradict each other, or that would protect less than they seem to.
     pub fn validate(&self, primitive: Primitive) -> Result<(), String> {
-        let names = Vec::from_iter(template::placeholders(self.signed()));
+        let names: Vec<_> = template::placeholders(self.signed()).collect();
         for name in names.iter().filter(|name| !["body", "timestamp", "url"].contains(name)) {
             let selector = Selector::parse(name).map_err(|_| {
                 format!("`signed` has {{{name}}}; use {{body}}, {{timestamp}}, {{url}} or a selector")
@@ -131,11 +131,11 @@ impl Signature {
         keys: &'k [Key],
         context: Context<'_>,
     ) -> Result<&'k Key, Refusal> {
-        let scope = Scope { request, trail: &[], split: None };
+        let input = SelectorInput { request, trail: &[], split: None };
         let Some(place) = &self.item_signature else {
             let name = self.header.as_deref().unwrap_or_default();
             request.headers.get(name).ok_or_else(|| Refusal::missing(format_args!("the header {name}")))?;
-            return self.verify_one(request.headers.all(name), scope, keys, context);
+            return self.verify_one(request.headers.all(name), input, keys, context);
         };
         // Every event that extraction will find is checked here, by the same split of the same parse.
         let body = document(context.rules, request, context.max_body).map_err(|error| Refusal {
@@ -144,10 +144,10 @@ impl Signature {
         })?;
         let mut verified = Err(Refusal::missing(format_args!("the signature at {place}")));
         for piece in context.rules.split.pieces(&body).map_err(|error| Refusal::bad(error.to_string()))? {
-            let scope = piece.scope(request);
-            let text = place.text(scope, Join::Id).ok().flatten();
+            let input = piece.scope(request);
+            let text = place.text(input, Join::Id).ok().flatten();
             let text = text.ok_or_else(|| Refusal::missing(format_args!("the signature at {place}")))?;
-            verified = Ok(self.verify_one([text.as_str()].into_iter(), scope, keys, context)?);
+            verified = Ok(self.verify_one([text.as_str()].into_iter(), input, keys, context)?);
         }
         verified
     }
@@ -155,7 +155,7 @@ impl Signature {
     fn verify_one<'a, 'k>(
         &self,
         values: impl Iterator<Item = &'a str>,
-        scope: Scope<'a>,
+        input: SelectorInput<'a>,
         keys: &'k [Key],
         context: Context<'_>,
     ) -> Result<&'k Key, Refusal> {
@@ -163,7 +163,7 @@ impl Signature {
         let entries =
             limited(values.flat_map(|value| value.split(separates)).filter(|entry| !entry.is_empty()))?;
         let timestamp = match (&self.timestamp_header, &self.timestamp_prefix) {
-            (Some(name), _) => scope
+            (Some(name), _) => input
                 .request
                 .headers
                 .get(name)
@@ -179,9 +179,9 @@ impl Signature {
             let (prefix, text) = entry.split_at_checked(self.prefix.len())?;
             self.encoding().decode(text).filter(|_| prefix.eq_ignore_ascii_case(&self.prefix))
         };
-        let signatures = Vec::from_iter(entries.iter().filter_map(decode));
-        let parts = self.message(scope, timestamp, context).map_err(Refusal::bad)?;
-        let message = Vec::from_iter(parts.iter().map(AsRef::as_ref));
+        let signatures: Vec<_> = entries.iter().filter_map(decode).collect();
+        let parts = self.message(input, timestamp, context).map_err(Refusal::bad)?;
+        let message: Vec<_> = parts.iter().map(AsRef::as_ref).collect();
         let algorithm = self.algorithm.unwrap_or_default();
         let key = key::find(keys, context.now, "signature", |key| {
             key.material.verifies(algorithm, &message, &signatures)
@@ -203,15 +203,16 @@ impl Signature {
         if let Some(name) = self.timestamp_header.as_ref().filter(|_| given.is_none()) {
             request.headers.push(name, &timestamp);
         }
-        let sign = |scope: Scope<'_>| -> Result<String, String> {
-            let parts = self.message(scope, &timestamp, context)?;
-            let made = key
-                .material
-                .sign(self.algorithm.unwrap_or_default(), &Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
+        let sign = |input: SelectorInput<'_>| -> Result<String, String> {
+            let parts = self.message(input, &timestamp, context)?;
+            let made = key.material.sign(
+                self.algorithm.unwrap_or_default(),
+                &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            )?;
             Ok(format!("{}{}", self.prefix, self.encoding().encode(&made)))
         };
         let Some(place) = &self.item_signature else {
-            let signature = sign(Scope { request, trail: &[], split: None })?;
+            let signature = sign(SelectorInput { request, trail: &[], split: None })?;
             let time = self
                 .timestamp_prefix
                 .as_ref()
@@ -240,16 +241,16 @@ impl Signature {
 
     fn message<'a>(
         &'a self,
-        scope: Scope<'a>,
+        input: SelectorInput<'a>,
         timestamp: &'a str,
         context: Context<'a>,
     ) -> Result<Vec<Cow<'a, [u8]>>, String> {
         let part = |piece| match piece {
             Piece::Text(text) => Ok(text.as_bytes().into()),
-            Piece::Placeholder("body") => Ok(scope.request.body[..].into()),
+            Piece::Placeholder("body") => Ok(input.request.body[..].into()),
             Piece::Placeholder("timestamp") => Ok(timestamp.as_bytes().into()),
             Piece::Placeholder("url") => Ok(context.public_url.as_bytes().into()),
-            Piece::Placeholder(name) => match Selector::parse(name)?.text(scope, Join::Id) {
+            Piece::Placeholder(name) => match Selector::parse(name)?.text(input, Join::Id) {
                 Ok(text) => Ok(text.unwrap_or_default().into_bytes().into()),
                 Err(error) => Err(format!("the signed value at {name} {error}")),
             },

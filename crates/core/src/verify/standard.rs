@@ -1,6 +1,7 @@
 //! Standard Webhooks: for providers that sign this way, and for our own effects.
 
 use base64::Engine;
+use itertools::Itertools;
 use jiff::Timestamp;
 use ring::signature::Ed25519KeyPair;
 use serde::Deserialize;
@@ -74,12 +75,11 @@ impl Standard {
             .flat_map(str::split_whitespace);
         let listed = limited(listed.filter_map(|entry| entry.trim_end_matches(',').split_once(',')))?;
         let of_version = |version: &str| {
-            Vec::from_iter(
-                listed
-                    .iter()
-                    .filter(|(found, _)| *found == version)
-                    .filter_map(|(_, text)| BASE64.decode(text).ok()),
-            )
+            listed
+                .iter()
+                .filter(|(found, _)| *found == version)
+                .filter_map(|(_, text)| BASE64.decode(text).ok())
+                .collect::<Vec<_>>()
         };
         let message = message(id, timestamp, &request.body);
         let key = key::find(keys, context.now, "signature", |key| {
@@ -162,7 +162,7 @@ impl EffectSigner {
                 BASE64.encode(key::mac(Algorithm::Sha256, key.secret(), &message(id, &timestamp, body)))
             )
         };
-        let signatures = Vec::from_iter(self.0.iter().map(sign)).join(" ");
+        let signatures = self.0.iter().map(sign).join(" ");
         [("webhook-id", id.to_owned()), ("webhook-timestamp", timestamp), ("webhook-signature", signatures)]
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn verify<'k>(
 ) -> Result<&'k Key, Refusal> {
     let signature =
         request.headers.get(HEADER).ok_or_else(|| Refusal::missing(format_args!("the header {HEADER}")))?;
-    let signature = Vec::from_iter(BASE64.decode(signature).ok());
+    let signature: Vec<_> = BASE64.decode(signature).ok().into_iter().collect();
     let fields = fields(request, context).map_err(Refusal::bad)?;
     let urls = urls(context.public_url, &request.query);
     key::find(keys, context.now, "signature over `public_url`", |key| {
@@ -50,7 +50,7 @@ pub(super) fn sign(request: &mut Request, key: &Key, context: Context<'_>) -> Re
     let own = Url::parse(context.public_url).ok().and_then(|url| url.query().map(str::to_owned));
     let hash =
         (!is_form(request)).then(|| format!("bodySHA256={}", hex::encode(Sha256::digest(&request.body))));
-    request.query = Vec::from_iter(own.into_iter().chain(hash)).join("&");
+    request.query = own.into_iter().chain(hash).join("&");
     let url = urls(context.public_url, &request.query).into_iter().next().unwrap_or_default();
     let signature =
         key.material.sign(algorithm(request), &[url.as_bytes(), fields(request, context)?.as_bytes()])?;
@@ -92,9 +92,10 @@ fn fields(request: &Request, context: Context<'_>) -> Result<String, String> {
         }
         Some(_) => Err("the body does not match bodySHA256".into()),
         None if is_form(request) => {
-            let fields = BTreeSet::from_iter(
-                form_fields(request, context.max_body).map_err(|error| error.to_string())?,
-            );
+            let fields: BTreeSet<_> = form_fields(request, context.max_body)
+                .map_err(|error| error.to_string())?
+                .into_iter()
+                .collect();
             Ok(fields.into_iter().flat_map(|(name, value)| [name, value]).collect())
         }
         None => Err("a body that is not a form needs bodySHA256 in the query".into()),

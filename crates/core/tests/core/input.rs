@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
+use hookrail_core::enums::Reason;
 use hookrail_core::limits;
 use hookrail_core::read::{BodyError, Item};
 use hookrail_core::request::Request;
 use hookrail_core::settings::Source;
-use hookrail_core::words::Reason;
 
 use crate::support::{FORM, contents, request, source};
 

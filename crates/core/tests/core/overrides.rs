@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use hookrail_core::enums::{Meaning, Reason};
 use hookrail_core::order::Finding;
 use hookrail_core::presets::PRESETS;
 use hookrail_core::read::read_finding;
 use hookrail_core::rules::{Handler, OnLate};
 use hookrail_core::settings::Source;
-use hookrail_core::words::{Meaning, Reason};
 use secrecy::ExposeSecret;
 
 use crate::support::{Outside, contents, preset, request};

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use hookrail_core::json::Json;
 use hookrail_core::request::Request;
-use hookrail_core::selector::{Join, Scope, Selector};
+use hookrail_core::selector::{Join, Selector, SelectorInput};
 use hookrail_core::settings::Source;
 use hookrail_core::verify::{Admission, Endpoint};
 use serde_json::Value;
@@ -71,7 +71,7 @@ pub fn check_path(bytes: &[u8]) {
     };
     let (Ok(selector), Ok(json)) = (Selector::parse(path), Json::parse(body)) else { return };
     let (request, trail) = (request(&[], body), [json]);
-    let scope = Scope { request: &request, trail: &trail, split: None };
+    let scope = SelectorInput { request: &request, trail: &trail, split: None };
     assert_ne!(selector.text(scope, Join::Id), Ok(Some(String::new())));
     let Ok(splits) = hookrail_core::rules::Splits::try_from(toml::Value::from(path)) else { return };
     for piece in splits.pieces(&trail[0]).unwrap().iter().filter(|piece| !piece.path.contains('\u{fffd}')) {

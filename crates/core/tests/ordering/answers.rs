@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use hookrail_core::enums::Reason;
 use hookrail_core::order::Verdict;
-use hookrail_core::words::Reason;
 use serde_json::{Value, json};
 
 use crate::support::*;

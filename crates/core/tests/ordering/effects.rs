@@ -1,9 +1,9 @@
 //! Which destinations are told of what.
 
 use hookrail_core::effect::{Occasion, owed};
+use hookrail_core::enums::Reason;
 use hookrail_core::event::{Defect, Event};
 use hookrail_core::order::Entity;
-use hookrail_core::words::Reason;
 use itertools::Itertools;
 use uuid::Uuid;
 

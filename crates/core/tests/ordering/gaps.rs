@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookrail_core::words::Reason;
+use hookrail_core::enums::Reason;
 use serde_json::Value;
 
 use crate::support::*;

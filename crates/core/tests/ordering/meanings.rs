@@ -1,7 +1,7 @@
 //! What each meaning does to an entity.
 
+use hookrail_core::enums::EffectType;
 use hookrail_core::order::{View, decide_alone};
-use hookrail_core::words::EffectType;
 use serde_json::{Value, json};
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! An operator applies an event, dismisses it, skips a gap, or erases an entity.
 
+use hookrail_core::enums::Reason;
 use hookrail_core::order::Verdict;
-use hookrail_core::words::Reason;
 use serde_json::{Value, json};
 
 use crate::support::*;

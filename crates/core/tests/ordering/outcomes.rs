@@ -1,7 +1,7 @@
 //! Which event is newer, and what becomes of each.
 
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::order::decide_alone;
-use hookrail_core::words::{Reason, Status};
 use serde_json::{Value, json};
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! Deciding events again, and recomputing an entity from all its evidence.
 
+use hookrail_core::enums::{Flag, Reason};
 use hookrail_core::order::History;
-use hookrail_core::words::{Flag, Reason};
 use serde_json::Value;
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! A file of deliveries through a source's rules.
 
+use hookrail_core::enums::{EffectType, Flag};
 use hookrail_core::simulate::{self, MAX_ORDERS};
-use hookrail_core::words::{EffectType, Flag};
 use itertools::Itertools;
 use serde_json::json;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use hookrail_admin::service::{BulkRequest, BulkResult};
 use hookrail_core::action::EffectAction;
-use hookrail_core::words::{EffectStatus, EffectType};
+use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_store::reports::effects::{Answered, Effect, EffectDetail, EffectFilter};
 use uuid::Uuid;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use hookrail_admin::query::PageQuery;
 use hookrail_admin::service::{EntityKey, EntityWithData};
-use hookrail_core::words::Flag;
+use hookrail_core::enums::Flag;
 use hookrail_store::reports::entities::{Entity, EntityFilter};
 use hookrail_store::reports::history::{Arrival, Evidence, History};
 use uuid::Uuid;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use hookrail_core::words::{Reason, Status};
+use hookrail_core::enums::{Reason, Status};
 use hookrail_store::reports::events::{EventDetail, EventFilter};
 use hookrail_store::reports::figures::{Unknown, Unknowns};
 use uuid::Uuid;

@@ -62,7 +62,7 @@ pub fn progress_bar(total: u64) -> Result<ProgressBar> {
 
 /// Plain text that keeps its line ends and indentation.
 pub fn lines(text: &str) -> String {
-    Vec::from_iter(text.lines().map(|line| plain(&line.replace('\t', "    ")))).join("\n")
+    text.lines().map(|line| plain(&line.replace('\t', "    "))).collect::<Vec<_>>().join("\n")
 }
 
 /// In JSON a raw line end or tab is white space. Any other such character is inside a string, where an
@@ -97,7 +97,7 @@ pub fn maybe(value: &Option<impl Display>) -> String {
 }
 
 pub fn joined(values: impl IntoIterator<Item = impl Display>) -> String {
-    Vec::from_iter(values.into_iter().map(|value| value.to_string())).join(", ")
+    values.into_iter().map(|value| value.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 pub fn at(time: Timestamp) -> String {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use hookrail_core::words::Status;
+use hookrail_core::enums::Status;
 use hookrail_store::reports::entities::{Reconciliation, ReconciliationFilter};
 
 use super::options::Pages;

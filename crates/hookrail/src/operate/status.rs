@@ -27,8 +27,8 @@ impl Run for Status {
                 0 => "No worker is running: events are stored, and nothing is decided or sent.\n".into(),
                 count => format!("Workers running: {count}\n"),
             };
-            let fetching =
-                Vec::from_iter(overview.sources.iter().filter(|source| source.fetches.waiting > 0));
+            let fetching: Vec<_> =
+                overview.sources.iter().filter(|source| source.fetches.waiting > 0).collect();
             [
                 workers,
                 section("Now", &overview.sources, now),

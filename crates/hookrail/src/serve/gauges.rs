@@ -1,7 +1,7 @@
 //! The figures of the whole system as metrics. Gateways serve them, so they go on when no worker does.
 
+use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
 use hookrail_core::settings::Settings;
-use hookrail_core::words::{EffectStatus, Flag, Reason, Status};
 use hookrail_store::gauges::Gauges;
 use jiff::Timestamp;
 use prometheus::{GaugeVec, Registry, Result, register_gauge_vec_with_registry};

@@ -7,8 +7,8 @@ use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures_util::StreamExt;
+use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_core::settings::Settings;
-use hookrail_core::words::{EffectStatus, EffectType};
 use hookrail_worker::Report;
 use uuid::Uuid;
 

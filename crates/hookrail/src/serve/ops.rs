@@ -9,7 +9,7 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::Result;
 use hookrail_admin::Admin;
 use hookrail_core::settings::SettingsHandle;
-use hookrail_gateway::{KEEP_ALIVE, Problem};
+use hookrail_gateway::{HttpError, KEEP_ALIVE};
 use hookrail_store::Store;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::time::timeout;
@@ -43,7 +43,7 @@ impl Ops {
                 .route("/metrics", web::get().to(metrics))
                 .configure(|config| ops.gateway.iter().for_each(|(admin, _)| admin.routes(config)))
                 .default_service(web::to(async || {
-                    Err::<&str, _>(Problem::new(StatusCode::NOT_FOUND, "there is nothing here"))
+                    Err::<&str, _>(HttpError::new(StatusCode::NOT_FOUND, "there is nothing here"))
                 }))
         };
         let server = HttpServer::new(app)
@@ -63,19 +63,19 @@ impl Ops {
 }
 
 /// The broker is no part of it: without one, everything still works, only later.
-async fn ready(ops: Data<Ops>) -> Result<&'static str, Problem> {
+async fn ready(ops: Data<Ops>) -> Result<&'static str, HttpError> {
     if ops.stop.is_cancelled() {
-        return Err(Problem::unavailable("it is stopping"));
+        return Err(HttpError::unavailable("it is stopping"));
     }
     match timeout(PATIENCE, ops.store.ping()).await {
         Ok(Ok(())) => Ok("ready\n"),
-        _ => Err(Problem::unavailable("PostgreSQL cannot be reached")),
+        _ => Err(HttpError::unavailable("PostgreSQL cannot be reached")),
     }
 }
 
-async fn metrics(ops: Data<Ops>) -> Result<HttpResponse, Problem> {
+async fn metrics(ops: Data<Ops>) -> Result<HttpResponse, HttpError> {
     let failed =
-        |error: prometheus::Error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
+        |error: prometheus::Error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
     let mut families = ops.registry.gather();
     if let Some((_, settings)) = &ops.gateway {
         let stored =

@@ -74,7 +74,7 @@ fn event_row(row: &Row) -> [String; 8] {
         row.entity.as_ref().map(|entity| format!("{} {}", entity.kind, entity.id)).unwrap_or_default(),
         row.position.clone().unwrap_or_default(),
         row.reason.map_or(row.status.into(), |reason| format!("{} ({reason})", row.status)),
-        Vec::from_iter(effects).join(", "),
+        effects.collect::<Vec<_>>().join(", "),
         row.detail.clone().unwrap_or_default(),
     ]
 }
@@ -87,7 +87,7 @@ fn entity_row(entity: &FinalEntity) -> [String; 6] {
         state(entity),
         entity.position.clone().unwrap_or_default(),
         entity.revision.to_string(),
-        Vec::from_iter(entity.flags.iter().map(|flag| flag.as_str())).join(", "),
+        entity.flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(", "),
         shown,
     ]
 }
@@ -121,7 +121,7 @@ fn print_orders(orders: &[EntityOrders]) {
     for (entity, difference) in orders.iter().filter_map(|entity| Some((entity, entity.difference.as_ref()?)))
     {
         let row = |Trial { lines, entity }: &Trial| {
-            [Vec::from_iter(lines.iter().map(usize::to_string)).join(", "), state(entity), data(entity)]
+            [lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", "), state(entity), data(entity)]
         };
         print(format_args!(
             "\n{} {} depends on the order of arrival, and is not flagged:",

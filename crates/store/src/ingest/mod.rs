@@ -93,7 +93,7 @@ pub async fn store_reread(tx: &mut Tx, mut delivery: Delivery) -> Result<Vec<Sub
     let sql = "select id, coalesce(item, '') as item from events where id > $1 and id <= last_event_of($1)";
     let known = tx.rows(sql, Params::new().one(delivery.id)).await?;
     // An item without a key would be new each time.
-    let paths = HashSet::<String>::from_iter(column(&known, "item")?);
+    let paths: HashSet<String> = column(&known, "item")?.into_iter().collect();
     delivery.items.retain(|item| !paths.contains(&item.path));
     let last = column::<Uuid>(&known, "id")?.into_iter().max();
     let taken = last.map_or(0, |last| (last.as_u128() - delivery.id.as_u128()) as usize);
@@ -116,7 +116,7 @@ async fn add_events(
     }
     let (new, duplicates) = keys::claim(tx, candidates).await?;
 
-    let mut stored = Vec::from_iter(deliveries.iter().map(|_| Stored::default()));
+    let mut stored: Vec<_> = deliveries.iter().map(|_| Stored::default()).collect();
     let mut repeats = HashSet::new();
     for (candidate, first) in duplicates {
         stored[candidate.carrier].duplicates += 1;
@@ -137,7 +137,7 @@ async fn add_events(
 
 /// Each one's reading, with what only the stored events can say of it.
 async fn readings(tx: &mut Tx, new: &[Candidate<'_>]) -> Result<Vec<Reading>> {
-    let mut readings = Vec::from_iter(new.iter().map(|candidate| candidate.item.reading.clone()));
+    let mut readings: Vec<_> = new.iter().map(|candidate| candidate.item.reading.clone()).collect();
     let mut corrected = BTreeMap::new();
     for (candidate, reading) in new.iter().zip(&mut readings) {
         if candidate.reuses_key() {
@@ -181,8 +181,8 @@ async fn insert_events(tx: &mut Tx, new: &[Candidate<'_>]) -> Result<Vec<(Work, 
         });
     }
     let params = Params::new().batch("reading", rows).batch("event", events).batch("payload", payloads);
-    let behind =
-        HashSet::<Subject>::from_iter(column(&tx.routine("insert_events", "*", params).await?, "behind")?);
+    let behind: HashSet<Subject> =
+        column(&tx.routine("insert_events", "*", params).await?, "behind")?.into_iter().collect();
     let with_backlog = |work: Work| {
         let is_behind = behind.contains(&work.subject);
         (work, is_behind)

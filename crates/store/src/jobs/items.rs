@@ -1,25 +1,25 @@
 //! The subjects of a job, and what it did to each.
 
 use hookrail_core::action::{Eligible, Kinds};
+use hookrail_core::enums;
+use hookrail_core::enums::Flag;
 use hookrail_core::event::Subject;
 use hookrail_core::order::Entity;
-use hookrail_core::words;
-use hookrail_core::words::Flag;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::RunningJob;
-use crate::sql::{Bytea, Params, Record, batch, record, stored_json, stored_words};
+use crate::sql::{Bytea, Params, Record, batch, record, stored_enums, stored_json};
 use crate::{Result, Tx};
 
 /// How many rows one step of listing looks at.
 const PAGE: usize = 5000;
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum ItemResult { Changed, Unchanged, Skipped }
 }
-stored_words!(ItemResult);
+stored_enums!(ItemResult);
 
 /// An entity without its data, for a job's report.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]

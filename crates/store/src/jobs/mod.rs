@@ -11,25 +11,25 @@ mod running;
 mod scope;
 
 pub use hookrail_core::action::JobAction as Action;
-use hookrail_core::words;
+use hookrail_core::enums;
 use jiff::Timestamp;
 use uuid::Uuid;
 
 pub use self::items::{Item, ItemResult, Summary, finish_items};
 pub use self::running::RunningJob;
 pub use self::scope::Scope;
-use crate::sql::{Bytea, Params, stored_words};
+use crate::sql::{Bytea, Params, stored_enums};
 use crate::sql::{Record, record};
 use crate::{Result, Tx};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum JobStatus { Running, Done, Failed, Cancelled }
 }
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum Phase {
         /// A replay looks for events in the deliveries that gave none.
@@ -40,7 +40,7 @@ words! {
     }
 }
 
-stored_words!(Action, JobStatus, Phase);
+stored_enums!(Action, JobStatus, Phase);
 
 #[derive(Debug, Clone)]
 pub struct NewJob {

@@ -1,7 +1,7 @@
 //! Which events or entities of a source a job is about. It is stored as JSON, and the operator API
 //! shows it in that same shape.
 
-use hookrail_core::words::{Flag, Reason, Status};
+use hookrail_core::enums::{Flag, Reason, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

@@ -1,7 +1,7 @@
 //! Effects and their attempts, without bodies.
 
+use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_core::event::Subject;
-use hookrail_core::words::{EffectStatus, EffectType};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

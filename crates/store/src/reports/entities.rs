@@ -1,7 +1,7 @@
 //! Entities without their data, and the fetches that they wait for.
 
+use hookrail_core::enums::Flag;
 use hookrail_core::event::Subject;
-use hookrail_core::words::Flag;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;

@@ -1,7 +1,7 @@
 //! Events, with their deliveries and decisions.
 
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::{Subject, key_hash};
-use hookrail_core::words::{Reason, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -97,14 +97,13 @@ pub async fn read(store: &Store, subject: Subject, paging: Paging) -> Result<Opt
     if entity.is_none() && page.items.is_empty() {
         return Ok(None);
     }
-    let mut places = Vec::from_iter(
-        page.items.iter().filter_map(|item| Some((&item.place.as_ref()?.0, item.arrival.event.id))),
-    );
+    let mut places: Vec<_> =
+        page.items.iter().filter_map(|item| Some((&item.place.as_ref()?.0, item.arrival.event.id))).collect();
     places.sort();
     let logical_order = places.into_iter().map(|(_, id)| id).collect();
 
-    let mut arrivals = Vec::from_iter(page.items.into_iter().rev().map(|item| item.arrival));
-    let ids = Vec::from_iter(arrivals.iter().map(|arrival| arrival.event.id));
+    let mut arrivals: Vec<_> = page.items.into_iter().rev().map(|item| item.arrival).collect();
+    let ids: Vec<_> = arrivals.iter().map(|arrival| arrival.event.id).collect();
     for decision in events::decisions(store, &ids).await? {
         if let Ok(index) = ids.binary_search(&decision.event_id) {
             arrivals[index].decisions.push(decision);

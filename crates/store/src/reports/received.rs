@@ -1,6 +1,6 @@
 //! Deliveries and events as reports show them, and which carried which.
 
-use hookrail_core::words::{Meaning, Reason, Status};
+use hookrail_core::enums::{Meaning, Reason, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -6,4 +6,4 @@ mod values;
 
 pub(crate) use self::params::{BatchRow, Param, Params, batch};
 pub(crate) use self::rows::{Record, Row, column, record, records};
-pub(crate) use self::values::{Bytea, Column, Value, stored_json, stored_words};
+pub(crate) use self::values::{Bytea, Column, Value, stored_enums, stored_json};

@@ -74,8 +74,8 @@ convert! {
 #[derive(Debug, Clone)]
 pub(crate) struct Bytea(pub Vec<u8>);
 
-/// Lets enums from `words!` be parameters and columns.
-macro_rules! stored_words {
+/// Lets enums from `enums!` be parameters and columns.
+macro_rules! stored_enums {
     ($($word:ty),*) => {$(
         impl $crate::sql::Value for $word {
             type Wire = &'static str;
@@ -95,7 +95,7 @@ macro_rules! stored_words {
         }
     )*};
 }
-pub(crate) use stored_words;
+pub(crate) use stored_enums;
 
 /// Lets types that are stored as the bytes of their JSON be columns.
 macro_rules! stored_json {
@@ -111,11 +111,11 @@ macro_rules! stored_json {
 }
 pub(crate) use stored_json;
 
-mod core_words {
+mod core_enums {
+    use hookrail_core::enums::{EffectStatus, EffectType, Flag, Meaning, Reason, Status};
     use hookrail_core::order::Verdict;
-    use hookrail_core::words::{EffectStatus, EffectType, Flag, Meaning, Reason, Status};
 
-    super::stored_words!(Status, Reason, Flag, Meaning, EffectType, EffectStatus, Verdict);
+    super::stored_enums!(Status, Reason, Flag, Meaning, EffectType, EffectStatus, Verdict);
 }
 
 impl<'a> Value for &'a str {

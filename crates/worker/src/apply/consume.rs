@@ -58,7 +58,7 @@ async fn consume(context: &Context, link: &Link, rank: &mut watch::Receiver<Rank
     while !context.stop.is_cancelled() {
         let (present, leave) = (*rank.borrow_and_update(), context.stop.child_token());
         let applier = async |first: u16| {
-            let partitions = Vec::from_iter((first..link.partitions()).step_by(appliers.into()));
+            let partitions: Vec<_> = (first..link.partitions()).step_by(appliers.into()).collect();
             let subscription = link.subscribe(&partitions, present).await?;
             context.metrics.broker_connected.set(1);
             Applier::new(subscription).run(context, &leave).await
@@ -134,7 +134,7 @@ impl Applier {
         };
         let (subjects, receipt) = received.transpose()?.unwrap_or_default();
         self.unfinished.extend(self.busy.drain(..));
-        let mut batch = IndexSet::<Subject>::from_iter(subjects);
+        let mut batch: IndexSet<Subject> = subjects.into_iter().collect();
         batch.extend(self.unfinished.drain(..self.unfinished.len().min(BATCH - batch.len())));
         Ok((batch.into_iter().collect(), receipt))
     }

@@ -28,15 +28,15 @@ pub async fn move_events(
         |handler: &Handler| handler.rules.entities.get(kind).is_some_and(|kind| kind.former_id.is_some());
     let from_before =
         events.iter().filter(|(_, handler)| is_corrected(&source.handler) && !is_corrected(handler));
-    let ids = Vec::from_iter(from_before.map(|(stored, _)| stored.event.id));
+    let ids: Vec<_> = from_before.map(|(stored, _)| stored.event.id).collect();
     // Until a gateway has the present rules, a worker that does not understand them may be running.
     if ids.is_empty() || !handlers::is_served(tx, &first.source, &source.handler.version).await? {
         return Ok(Vec::new());
     }
 
     let read = read_again(tx, &source.handler, &ids).await?.into_iter().filter_map(Reread::into_read);
-    let moved = Vec::from_iter(read.filter(|stored| stored.subject != subject));
-    let ids = Vec::from_iter(moved.iter().map(|stored| stored.event.id));
+    let moved: Vec<_> = read.filter(|stored| stored.subject != subject).collect();
+    let ids: Vec<_> = moved.iter().map(|stored| stored.event.id).collect();
     if !moved.is_empty() {
         store_readings(tx, &source.handler, &moved).await?;
         outbox::follow(tx, subject, &ids).await?;

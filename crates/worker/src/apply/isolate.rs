@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use hookrail_core::enums::Reason;
 use hookrail_core::event::{Defect, Subject};
-use hookrail_core::words::Reason;
-use hookrail_store::outbox::{self, Portion, Ticket};
+use hookrail_store::outbox::{self, OutboxRow, Portion};
 use hookrail_store::{Error, Remedy, Result, Tx, crash, decisions, entities};
 
 use super::round::{self, Round};
 use crate::context::{Context, Task, contained};
-use crate::ledger::Ledger;
+use crate::unit_of_work::UnitOfWork;
 
 /// The subjects of a batch that are not done with.
 #[derive(Debug, Default)]
@@ -57,8 +57,8 @@ pub async fn apply(context: &Context, subjects: &[Subject]) -> Result<Left> {
 async fn commit(context: &Context, subjects: &[Subject], round: Round) -> Result<Left> {
     let mut tx = context.store.begin_impatient().await?;
     let locked = entities::try_lock(&mut tx, subjects).await?;
-    let mut ledger = Ledger::new(context, None);
-    let more = match contained(round.decide(context, &mut tx, &mut ledger, &locked)).await {
+    let mut unit = UnitOfWork::new(context, None);
+    let more = match contained(round.decide(context, &mut tx, &mut unit, &locked)).await {
         Ok(more) => more,
         Err(error) if error.remedy() == Remedy::AwaitServer => return Err(error),
         // Closing the connection would free the locks too, but perhaps not before the next try.
@@ -67,8 +67,8 @@ async fn commit(context: &Context, subjects: &[Subject], round: Round) -> Result
     crash::point("apply-before-commit");
     tx.commit().await?;
     crash::point("apply-after-commit");
-    ledger.announce();
-    let locked = HashSet::<_>::from_iter(locked);
+    unit.announce();
+    let locked: HashSet<_> = locked.into_iter().collect();
     let busy = subjects.iter().copied().filter(|subject| !locked.contains(subject)).collect();
     Ok(Left { more, busy, ..Left::default() })
 }
@@ -103,19 +103,19 @@ async fn blame(context: &Context, subject: Subject, error: &Error) -> Result<()>
     let mut tx = context.store.begin_impatient().await?;
     let locked = entities::try_lock(&mut tx, &[subject]).await?;
     let next = outbox::load(&mut tx, &locked, Portion { per_subject: 1, bytes: 0 }).await?.pop();
-    let Some(ticket) = next.map(|pending| pending.ticket) else { return tx.commit().await };
+    let Some(queued) = next.map(|pending| pending.ticket) else { return tx.commit().await };
     let (backoff, cause) = (context.settings.current().worker.backoff(), error.to_string());
-    let wait = backoff.wait(ticket.failures + 1, ticket.failing_for, None, fastrand::f64());
+    let wait = backoff.wait(queued.failures + 1, queued.failing_for, None, fastrand::f64());
     if wait.is_none()
-        && let Some(ledger) = fail(context, &mut tx, &ticket, &cause).await?
+        && let Some(unit) = fail(context, &mut tx, &queued, &cause).await?
     {
         tx.commit().await?;
-        tracing::error!(event = %ticket.event_id, "an event has failed: {cause}");
-        ledger.announce();
+        tracing::error!(event = %queued.event_id, "an event has failed: {cause}");
+        unit.announce();
         return Ok(());
     }
-    tracing::warn!(event = %ticket.event_id, failures = ticket.failures + 1, "an event will be tried again: {cause}");
-    outbox::retry_later(&mut tx, &ticket, wait.unwrap_or(backoff.max), &cause).await?;
+    tracing::warn!(event = %queued.event_id, failures = queued.failures + 1, "an event will be tried again: {cause}");
+    outbox::retry_later(&mut tx, &queued, wait.unwrap_or(backoff.max), &cause).await?;
     tx.commit().await
 }
 
@@ -124,20 +124,20 @@ async fn blame(context: &Context, subject: Subject, error: &Error) -> Result<()>
 async fn fail<'a>(
     context: &'a Context,
     tx: &mut Tx,
-    ticket: &Ticket,
+    queued: &OutboxRow,
     cause: &str,
-) -> Result<Option<Ledger<'a>>> {
+) -> Result<Option<UnitOfWork<'a>>> {
     let round = Round { singly: true, defect: Some(Defect::new(Reason::Error, cause)) };
     for through_rules in [true, false] {
-        let mut ledger = Ledger::new(context, None);
+        let mut unit = UnitOfWork::new(context, None);
         tx.savepoint().await?;
         let failed = if through_rules {
-            contained(round.decide(context, tx, &mut ledger, &[ticket.subject])).await.map(drop)
+            contained(round.decide(context, tx, &mut unit, &[queued.subject])).await.map(drop)
         } else {
-            decisions::fail(tx, ticket, cause).await
+            decisions::fail(tx, queued, cause).await
         };
         match failed {
-            Ok(()) => return Ok(Some(ledger)),
+            Ok(()) => return Ok(Some(unit)),
             Err(error) if error.remedy() == Remedy::Isolate => tx.rollback_to().await?,
             Err(error) => return Err(error),
         }

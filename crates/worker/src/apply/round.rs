@@ -1,7 +1,7 @@
 //! One round: decides some of the pending events of subjects that are locked.
 //!
 //! A round is bounded in what it reads, what it makes and how long it takes, and each subject has a
-//! share of that. What is left over comes in the next, those that had no turn first.
+//! share of that. What is left over comes in the next, first the subjects that got no share.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,24 +11,24 @@ use hookrail_core::order::decide_alone;
 use hookrail_core::rules::Handler;
 use hookrail_store::entities::{self, StoredEntity};
 use hookrail_store::events::StoredEvent;
-use hookrail_store::outbox::{self, Pending, Portion, Ticket};
+use hookrail_store::outbox::{self, OutboxRow, Pending, Portion};
 use hookrail_store::{Remedy, Result, Tx};
 use indexmap::{IndexMap, IndexSet};
 
 use super::corrected;
 use crate::context::{Context, Task, off_runtime};
 use crate::handlers::kind_of;
-use crate::ledger::{Ledger, Locked};
+use crate::unit_of_work::{LockedEntity, UnitOfWork};
 
 /// About how many events one round decides, and how many bytes of their payloads and of large entities it reads.
 const EVENTS: usize = 1024;
 const PAYLOAD_BYTES: usize = 4 << 20;
 const ENTITY_BYTES: usize = 8 << 20;
-/// No subject's turn begins after this time.
+/// No subject's share begins after this time.
 pub const TIME: Duration = Duration::from_millis(250);
-/// A subject's turn ends with the event that takes it past this time, or past this many bytes of effects.
-const TURN_TIME: Duration = Duration::from_millis(50);
-const TURN_BYTES: usize = 4 << 20;
+/// A subject's share ends with the event that takes it past this time, or past this many bytes of effects.
+const SHARE_TIME: Duration = Duration::from_millis(50);
+const SHARE_BYTES: usize = 4 << 20;
 /// How long work that is left to a newer release rests before this one looks at it again.
 const LEFT_FOR: Duration = Duration::from_secs(3);
 
@@ -41,11 +41,11 @@ pub struct Round {
 }
 
 /// All that deciding a subject's next events needs.
-struct Turn {
+struct SubjectShare {
     subject: Subject,
-    locked: Option<Locked>,
+    locked: Option<LockedEntity>,
     /// Each with the rules that read it, if it has an entity.
-    events: Vec<(Ticket, StoredEvent, Option<Arc<Handler>>)>,
+    events: Vec<(OutboxRow, StoredEvent, Option<Arc<Handler>>)>,
     has_more: bool,
 }
 
@@ -55,50 +55,50 @@ impl Round {
         &self,
         context: &Context,
         tx: &mut Tx,
-        ledger: &mut Ledger<'_>,
+        unit: &mut UnitOfWork<'_>,
         subjects: &[Subject],
     ) -> Result<Vec<Subject>> {
         if subjects.is_empty() {
             return Ok(Vec::new());
         }
-        let (turns, mut waiting) = self.load(context, tx, subjects).await?;
+        let (shares, mut waiting) = self.load(context, tx, subjects).await?;
         let (mut all, mut more) = (Vec::new(), Vec::new());
         off_runtime(|| {
             let began = Instant::now();
-            for (place, mut turn) in turns.into_iter().enumerate() {
-                if place > 0 && (ledger.is_full() || began.elapsed() > TIME) {
-                    waiting.push(turn.subject);
+            for (place, mut share) in shares.into_iter().enumerate() {
+                if place > 0 && (unit.is_full() || began.elapsed() > TIME) {
+                    waiting.push(share.subject);
                     continue;
                 }
-                self.take_turn(ledger, &mut turn)?;
-                all.extend(turn.locked);
-                more.extend(turn.has_more.then_some(turn.subject));
+                self.decide_share(unit, &mut share)?;
+                all.extend(share.locked);
+                more.extend(share.has_more.then_some(share.subject));
             }
             Ok::<_, hookrail_store::Error>(())
         })?;
-        more.extend(ledger.close(tx, all).await?);
-        Ok(IndexSet::<_>::from_iter(waiting.into_iter().chain(more)).into_iter().collect())
+        more.extend(unit.close(tx, all).await?);
+        Ok(waiting.into_iter().chain(more).collect::<IndexSet<_>>().into_iter().collect())
     }
 
-    /// Gives the turns, and the subjects that have work and get none.
+    /// Gives the shares, and the subjects that have work and get none.
     async fn load(
         &self,
         context: &Context,
         tx: &mut Tx,
         subjects: &[Subject],
-    ) -> Result<(Vec<Turn>, Vec<Subject>)> {
+    ) -> Result<(Vec<SubjectShare>, Vec<Subject>)> {
         let per_subject = if self.singly { 1 } else { (EVENTS / subjects.len()).clamp(4, 256) };
         let mut queues: IndexMap<Subject, Vec<Pending>> = IndexMap::new();
         for pending in outbox::load(tx, subjects, Portion { per_subject, bytes: PAYLOAD_BYTES }).await? {
             queues.entry(pending.ticket.subject).or_default().push(pending);
         }
         let fits = |queue: &mut Vec<Pending>| queue.first().is_some_and(|pending| pending.event.is_some());
-        let mut waiting =
-            Vec::from_iter(queues.extract_if(.., |_, queue| !fits(queue)).map(|(subject, _)| subject));
+        let mut waiting: Vec<_> =
+            queues.extract_if(.., |_, queue| !fits(queue)).map(|(subject, _)| subject).collect();
         let mut known =
-            entities::load_within(tx, &Vec::from_iter(queues.keys().copied()), ENTITY_BYTES).await?;
+            entities::load_within(tx, &queues.keys().copied().collect::<Vec<_>>(), ENTITY_BYTES).await?;
 
-        let mut turns = Vec::new();
+        let mut shares = Vec::new();
         for (subject, queue) in queues {
             let stored = match known.remove(&subject) {
                 Some(None) => {
@@ -107,10 +107,14 @@ impl Round {
                 }
                 stored => stored.flatten(),
             };
-            let turn =
-                Turn { subject, locked: None, events: Vec::new(), has_more: queue.len() == per_subject };
-            match turn.prepare(context, tx, stored, queue).await {
-                Ok(turn) => turns.push(turn),
+            let share = SubjectShare {
+                subject,
+                locked: None,
+                events: Vec::new(),
+                has_more: queue.len() == per_subject,
+            };
+            match share.prepare(context, tx, stored, queue).await {
+                Ok(share) => shares.push(share),
                 // Here and not by halving the batch, because during an upgrade a whole source may be so.
                 Err(error) if error.remedy() == Remedy::LeaveToNewer => {
                     context.warn(Task::Applying, &error);
@@ -119,34 +123,34 @@ impl Round {
                 Err(error) => return Err(error),
             }
         }
-        Ok((turns, waiting))
+        Ok((shares, waiting))
     }
 
-    fn take_turn(&self, ledger: &mut Ledger<'_>, turn: &mut Turn) -> Result<()> {
-        let (began, made_before) = (Instant::now(), ledger.bytes_made());
-        let mut events = std::mem::take(&mut turn.events).into_iter();
-        for (ticket, mut stored, handler) in events.by_ref() {
+    fn decide_share(&self, unit: &mut UnitOfWork<'_>, share: &mut SubjectShare) -> Result<()> {
+        let (began, made_before) = (Instant::now(), unit.bytes_made());
+        let mut events = std::mem::take(&mut share.events).into_iter();
+        for (queued, mut stored, handler) in events.by_ref() {
             stored.event.reading.defect = self.defect.clone().or(stored.event.reading.defect);
             if let Some(((kind, id), handler)) = stored.event.reading.entity().zip(handler) {
                 let locked =
-                    turn.locked.get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
+                    share.locked.get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
                 let step = locked.entity().decide(kind_of(&handler, kind)?, &stored.event);
-                ledger.note(Some(locked), Some(&stored), step);
+                unit.note(Some(locked), Some(&stored), step);
             } else {
-                ledger.note(None, Some(&stored), decide_alone(&stored.event));
+                unit.note(None, Some(&stored), decide_alone(&stored.event));
             }
-            ledger.punch(ticket);
-            let is_over = began.elapsed() > TURN_TIME || ledger.bytes_made() - made_before >= TURN_BYTES;
-            if is_over || turn.locked.as_ref().is_some_and(Locked::lets_others_through) {
+            unit.dequeue(queued);
+            let is_over = began.elapsed() > SHARE_TIME || unit.bytes_made() - made_before >= SHARE_BYTES;
+            if is_over || share.locked.as_ref().is_some_and(LockedEntity::lets_others_through) {
                 break;
             }
         }
-        turn.has_more |= events.len() > 0;
+        share.has_more |= events.len() > 0;
         Ok(())
     }
 }
 
-impl Turn {
+impl SubjectShare {
     async fn prepare(
         mut self,
         context: &Context,
@@ -154,8 +158,8 @@ impl Turn {
         stored: Option<Result<StoredEntity>>,
         queue: Vec<Pending>,
     ) -> Result<Self> {
-        self.locked = stored.transpose()?.map(Locked::from);
-        for Pending { ticket, event } in queue {
+        self.locked = stored.transpose()?.map(LockedEntity::from);
+        for Pending { ticket: queued, event } in queue {
             let Some(stored) = event.transpose()? else {
                 self.has_more = true;
                 break;
@@ -164,13 +168,13 @@ impl Turn {
                 Some(_) => Some(context.handlers.get(tx, &stored.source, &stored.handler_version).await?),
                 None => None,
             };
-            self.events.push((ticket, stored, handler));
+            self.events.push((queued, stored, handler));
         }
         if self.locked.is_none() {
             let events =
                 self.events.iter().filter_map(|(_, stored, handler)| Some((stored, handler.as_deref()?)));
             let moved = corrected::move_events(context, tx, self.subject, events.collect()).await?;
-            self.events.retain(|(ticket, ..)| !moved.contains(&ticket.event_id));
+            self.events.retain(|(queued, ..)| !moved.contains(&queued.event_id));
         }
         Ok(self)
     }

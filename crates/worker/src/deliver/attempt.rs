@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookrail_core::effect::Body;
-use hookrail_core::words::EffectStatus;
+use hookrail_core::enums::EffectStatus;
 use hookrail_store::dispatch::{Finished, Leased};
 use hookrail_store::{Remedy, crash, effects};
 use jiff::Timestamp;

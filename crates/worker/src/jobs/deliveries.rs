@@ -1,30 +1,30 @@
 //! Finds events in stored deliveries that earlier rules did not see there.
 
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::limits;
 use hookrail_core::order::{Outcome, Step};
 use hookrail_core::read::{Item, read};
-use hookrail_core::words::{Reason, Status};
 use hookrail_store::ingest::{self, Delivery};
 use hookrail_store::{Result, ids, reread};
 use uuid::Uuid;
 
-use super::visit::{Acted, Visit, Visited, Work, events};
+use super::item::{ActionResult, Changes, ItemOutcome, ItemRun, events};
 
-const NOT_THERE: Visited =
-    Visited::Skipped("its events' bytes were purged, or these rules do not find them there");
+const NOT_THERE: ItemOutcome =
+    ItemOutcome::Skipped("its events' bytes were purged, or these rules do not find them there");
 
-impl Visit<'_, '_> {
+impl ItemRun<'_, '_> {
     /// Looks for events in a delivery that could not be read, or that a `reject` policy turned away.
-    pub async fn replay_delivery(&mut self, id: Uuid) -> Acted {
-        let Some((delivery, _)) = self.read_again(id).await? else { return Ok(Err(Visited::Nothing)) };
-        let work = self.take_events(delivery).await?;
-        Ok(if work.changed_events { Ok(work) } else { Err(Visited::Nothing) })
+    pub async fn replay_delivery(&mut self, id: Uuid) -> ActionResult {
+        let Some((delivery, _)) = self.read_again(id).await? else { return Ok(Err(ItemOutcome::Nothing)) };
+        let changes = self.take_events(delivery).await?;
+        Ok(if changes.changed_events { Ok(changes) } else { Err(ItemOutcome::Nothing) })
     }
 
     /// Replaces an event that a wrong `split` cut out of its delivery with those that are at its place now.
     /// Only one without an entity has the subject of its own id; the others are part of a history.
-    pub async fn split_anew(&mut self, subject: Subject) -> Acted {
+    pub async fn split_anew(&mut self, subject: Subject) -> ActionResult {
         let miscut = reread::events(self.tx, &[subject.0]).await?.pop();
         let Some(miscut) = miscut.filter(|stored| stored.status != Status::Applied) else {
             return Ok(Err(NOT_THERE));
@@ -38,16 +38,16 @@ impl Visit<'_, '_> {
         if delivery.items.is_empty() {
             return Ok(Err(NOT_THERE));
         }
-        let mut work = self.take_events(delivery).await?;
+        let mut changes = self.take_events(delivery).await?;
         // What was turned away stays in sight through the old event.
         if is_whole && miscut.reason != Some(Reason::Dismissed) {
             let detail = Some("its delivery was split anew".into());
             let outcome = Some(Outcome { detail, ..Outcome::ignored(Reason::Dismissed) });
-            self.ledger.note(None, Some(&miscut), Step { outcome, ..Step::default() });
-            self.ledger.close(self.tx, Vec::new()).await?;
-            work.changed_events = true;
+            self.unit.note(None, Some(&miscut), Step { outcome, ..Step::default() });
+            self.unit.close(self.tx, Vec::new()).await?;
+            changes.changed_events = true;
         }
-        Ok(Ok(work))
+        Ok(Ok(changes))
     }
 
     /// The delivery as the job's rules read it, and whether they turn none of it away.
@@ -71,12 +71,12 @@ impl Visit<'_, '_> {
         Ok(Some((delivery, contents.rejection.is_none())))
     }
 
-    async fn take_events(&mut self, delivery: Delivery) -> Result<Work> {
+    async fn take_events(&mut self, delivery: Delivery) -> Result<Changes> {
         let id = delivery.id;
         let subjects = ingest::store_reread(self.tx, delivery).await?;
         let note = format!("{} found in delivery {id}", events(subjects.len()));
         let changed_events = !subjects.is_empty();
-        Ok(Work { changed_events, note: Some(note), target: self.settle_targets(subjects).await? })
+        Ok(Changes { changed_events, note: Some(note), target: self.settle_targets(subjects).await? })
     }
 }
 

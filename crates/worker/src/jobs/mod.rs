@@ -4,11 +4,11 @@
 //! needs a provider calls it through [`RunningJob::call_outside`].
 
 mod deliveries;
+mod item;
 mod rebuild;
 mod reorder;
 mod replay;
 mod review;
-mod visit;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,9 +17,9 @@ use hookrail_core::event::Subject;
 use hookrail_store::jobs::{self, Action, Item, ItemResult, JobStatus, Phase, RunningJob, Scope};
 use hookrail_store::{Remedy, Result, Tx, crash, handlers, reread as stored};
 
-use self::visit::{Visit, Visited};
+use self::item::{ItemOutcome, ItemRun};
 use crate::context::{Context, Task, contained};
-use crate::ledger::Ledger;
+use crate::unit_of_work::UnitOfWork;
 
 const IDLE: Duration = Duration::from_millis(200);
 /// A step ends after this many subjects, or this long. Each takes a savepoint, and PostgreSQL slows
@@ -45,17 +45,17 @@ pub async fn run(context: Arc<Context>) {
 
 /// Says whether it got anything done.
 async fn step(context: &Context) -> Result<bool> {
-    let (mut tx, mut ledgers) = (context.store.begin_impatient().await?, Vec::new());
+    let (mut tx, mut units) = (context.store.begin_impatient().await?, Vec::new());
     let (job, advanced) = match RunningJob::take(&mut tx).await {
         Ok(None) => return tx.commit().await.map(|()| false),
-        Ok(Some(job)) => (Some(job.id), advance(context, &mut tx, &job, &mut ledgers).await),
+        Ok(Some(job)) => (Some(job.id), advance(context, &mut tx, &job, &mut units).await),
         Err(error) => (None, Err(error)),
     };
     let error = match advanced {
         Ok(progressed) => {
             crash::point("job-before-commit");
             tx.commit().await?;
-            ledgers.into_iter().for_each(Ledger::announce);
+            units.into_iter().for_each(UnitOfWork::announce);
             context.events_due.notify_one();
             return Ok(progressed);
         }
@@ -79,12 +79,12 @@ async fn advance<'a>(
     context: &'a Context,
     tx: &mut Tx,
     job: &RunningJob,
-    ledgers: &mut Vec<Ledger<'a>>,
+    units: &mut Vec<UnitOfWork<'a>>,
 ) -> Result<bool> {
     let handler = context.handlers.get(tx, &job.source, &job.handler_version).await?;
     let items = match job.phase {
         Phase::Listing => {
-            let kinds = Vec::from_iter(handler.rules.entities.keys().map(String::as_str));
+            let kinds: Vec<_> = handler.rules.entities.keys().map(String::as_str).collect();
             let cursor = job.list_more(tx, &kinds).await?;
             jobs::advance(tx, job.id, cursor.map_or(Phase::Working, |_| Phase::Listing), cursor).await?;
             return Ok(true);
@@ -105,35 +105,35 @@ async fn advance<'a>(
             break;
         }
         tx.savepoint().await?;
-        let mut visit =
-            Visit { context, tx, job, handler: &handler, ledger: Ledger::new(context, Some(job.id)) };
-        let (visited, ledger) = (contained(visit.run(&item)).await, visit.ledger);
-        let visited = match visited {
-            Ok(visited) => visited,
+        let mut item_run =
+            ItemRun { context, tx, job, handler: &handler, unit: UnitOfWork::new(context, Some(job.id)) };
+        let (outcome, unit) = (contained(item_run.run(&item)).await, item_run.unit);
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
             Err(error) => match error.remedy() {
                 Remedy::AwaitServer => return Err(error),
-                Remedy::Isolate => Visited::Failed(error.to_string()),
+                Remedy::Isolate => ItemOutcome::Failed(error.to_string()),
                 Remedy::AwaitLock | Remedy::LeaveToNewer => {
                     context.warn(Task::Jobs, &error);
-                    Visited::Busy
+                    ItemOutcome::Busy
                 }
             },
         };
-        match &visited {
-            Visited::Done(_) if !job.dry_run => ledgers.push(ledger),
+        match &outcome {
+            ItemOutcome::Done(_) if !job.dry_run => units.push(unit),
             _ => tx.rollback_to().await?,
         }
         // Deliveries are not listed, so the job could not come back to one.
-        if matches!(visited, Visited::Busy) && job.phase == Phase::Deliveries {
+        if matches!(outcome, ItemOutcome::Busy) && job.phase == Phase::Deliveries {
             break;
         }
         cursor = Some(item.subject.0);
         let skipped = |note| Item { result: Some(ItemResult::Skipped), note: Some(note), ..item };
-        finished.extend(match visited {
-            Visited::Done(item) => Some(*item),
-            Visited::Skipped(why) => Some(skipped(why.into())),
-            Visited::Failed(error) => Some(skipped(error)),
-            Visited::Busy | Visited::Nothing => None,
+        finished.extend(match outcome {
+            ItemOutcome::Done(item) => Some(*item),
+            ItemOutcome::Skipped(why) => Some(skipped(why.into())),
+            ItemOutcome::Failed(error) => Some(skipped(error)),
+            ItemOutcome::Busy | ItemOutcome::Nothing => None,
         });
     }
     jobs::finish_items(tx, job.id, &finished).await?;

@@ -2,24 +2,25 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::order::{Decided, Entity, History, Step};
 use hookrail_core::read::read_finding;
 use hookrail_core::rules::Kind;
-use hookrail_core::words::{EffectType, Reason, Status};
 use hookrail_store::decisions::Decision;
 use hookrail_store::evidence::{self, Evidence, EvidenceType};
 use hookrail_store::{Result, Tx, outbox, reread};
 use uuid::Uuid;
 
-use super::visit::{Acted, Visit, Visited, Work, events};
-use crate::ledger::Locked;
+use super::item::{ActionResult, Changes, ItemOutcome, ItemRun, events};
 use crate::reread::{Reread, pages, read_again, store_readings};
+use crate::unit_of_work::LockedEntity;
 
-const PURGED: Visited = Visited::Skipped(
+const PURGED: ItemOutcome = ItemOutcome::Skipped(
     "some of its history was purged or erased; if it is wrong, apply its newest event with `hookrail review apply ID`",
 );
-const NOT_FOUND: Visited = Visited::Skipped("these rules do not find one of its events in its delivery");
+const NOT_FOUND: ItemOutcome =
+    ItemOutcome::Skipped("these rules do not find one of its events in its delivery");
 
 /// The state of one rebuild.
 struct Fold<'k> {
@@ -52,8 +53,8 @@ impl Fold<'_> {
     }
 }
 
-impl Visit<'_, '_> {
-    pub async fn rebuild(&mut self, subject: Subject) -> Acted {
+impl ItemRun<'_, '_> {
+    pub async fn rebuild(&mut self, subject: Subject) -> ActionResult {
         // What is pending may have been read under the rules that were wrong.
         self.settle(vec![subject]).await?;
         let listed = reread::decided(self.tx, subject).await?;
@@ -86,7 +87,7 @@ impl Visit<'_, '_> {
     }
 
     /// An event without an entity has no history. It is read again, unless it is a fact that stays one.
-    async fn rebuild_alone(&mut self, subject: Subject, listed: &[reread::Listed]) -> Acted {
+    async fn rebuild_alone(&mut self, subject: Subject, listed: &[reread::Listed]) -> ActionResult {
         let stays_as_it_is = |reread: &Reread| match reread {
             Reread::Read(stored) => {
                 stored.subject == subject
@@ -95,14 +96,14 @@ impl Visit<'_, '_> {
             Reread::NotFound { dismissed } => *dismissed,
             Reread::Purged => false,
         };
-        let ids = Vec::from_iter(listed.iter().map(|(id, _)| *id));
+        let ids: Vec<_> = listed.iter().map(|(id, _)| *id).collect();
         if read_again(self.tx, self.handler, &ids).await?.iter().all(stays_as_it_is) {
-            return Ok(Ok(Work::default()));
+            return Ok(Ok(Changes::default()));
         }
         self.replay_events(subject, listed).await
     }
 
-    async fn fold_page(&mut self, fold: &mut Fold<'_>, page: &[Uuid]) -> Result<Result<(), Visited>> {
+    async fn fold_page(&mut self, fold: &mut Fold<'_>, page: &[Uuid]) -> Result<Result<(), ItemOutcome>> {
         let mut read = Vec::new();
         for reread in read_again(self.tx, self.handler, page).await? {
             match reread {
@@ -132,7 +133,7 @@ impl Visit<'_, '_> {
     }
 
     /// Takes the evidence from before this turn.
-    async fn fold_evidence(&mut self, fold: &mut Fold<'_>, before: u64) -> Result<Result<(), Visited>> {
+    async fn fold_evidence(&mut self, fold: &mut Fold<'_>, before: u64) -> Result<Result<(), ItemOutcome>> {
         const PAGE: usize = 16;
         loop {
             if let Some(after) = fold.evidence_after.filter(|_| fold.evidence.is_empty()) {
@@ -143,7 +144,8 @@ impl Visit<'_, '_> {
                 return Ok(Ok(()));
             };
             // Its row has the new reading by now. One that has left the entity takes the decision with it.
-            let named = Vec::from_iter(evidence.event_id.filter(|id| fold.outcomes.contains_key(id)));
+            let named: Vec<_> =
+                evidence.event_id.filter(|id| fold.outcomes.contains_key(id)).into_iter().collect();
             let event = reread::events(self.tx, &named).await?.pop().map(|stored| stored.event);
             let Some((kind, history)) = &mut fold.history else { continue };
             let entity = &mut history.entity;
@@ -182,12 +184,13 @@ impl Visit<'_, '_> {
         }
     }
 
-    async fn conclude(&mut self, fold: Fold<'_>, mut locked: Locked) -> Result<Work> {
+    async fn conclude(&mut self, fold: Fold<'_>, mut locked: LockedEntity) -> Result<Changes> {
         let Fold { subject, history, outcomes, moved, .. } = fold;
-        let ahead = Vec::from_iter(history.iter().flat_map(|(_, history)| history.ahead()).map(|(_, id)| id));
+        let ahead: Vec<_> =
+            history.iter().flat_map(|(_, history)| history.ahead()).map(|(_, id)| id).collect();
         let step =
             locked.entity().rebuild_as(history.map_or_else(Entity::default, |(_, history)| history.entity));
-        self.ledger.note(Some(&mut locked), None, step);
+        self.unit.note(Some(&mut locked), None, step);
 
         let (total, mut changed, mut new_facts) = (outcomes.len(), 0, Vec::new());
         for (event_id, (status, reason, step)) in outcomes {
@@ -197,7 +200,7 @@ impl Visit<'_, '_> {
             let is_new_fact = step.notice == Some(EffectType::Fact) && status != Status::Applied;
             new_facts.extend(is_new_fact.then_some((step.position, event_id)));
             let handler_version = self.handler.version.clone();
-            self.ledger.add_decision(Decision {
+            self.unit.add_decision(Decision {
                 event_id,
                 outcome,
                 turn: 0,
@@ -210,14 +213,14 @@ impl Visit<'_, '_> {
         for (position, id) in new_facts {
             let previous_state = locked.entity().view().state;
             let step = Step { notice: Some(EffectType::Fact), position, previous_state, ..Step::default() };
-            self.ledger.note(Some(&mut locked), reread::events(self.tx, &[id]).await?.first(), step);
-            if self.ledger.is_full() {
-                self.ledger.flush(self.tx).await?;
+            self.unit.note(Some(&mut locked), reread::events(self.tx, &[id]).await?.first(), step);
+            if self.unit.is_full() {
+                self.unit.flush(self.tx).await?;
             }
         }
-        self.ledger.flush(self.tx).await?;
+        self.unit.flush(self.tx).await?;
         reread::set_ahead(self.tx, subject, &ahead).await?;
-        self.ledger.close(self.tx, vec![locked]).await?;
+        self.unit.close(self.tx, vec![locked]).await?;
 
         let mut note = format!("{} read again, {changed} with another outcome", events(total));
         if !moved.is_empty() {
@@ -226,6 +229,6 @@ impl Visit<'_, '_> {
             outbox::requeue(self.tx, &ids).await?;
             self.settle_targets(targets).await?;
         }
-        Ok(Work { changed_events: false, note: Some(note), target: None })
+        Ok(Changes { changed_events: false, note: Some(note), target: None })
     }
 }

@@ -3,22 +3,22 @@
 use hookrail_core::event::Subject;
 use hookrail_store::{outbox, reread};
 
-use super::visit::{Acted, Visit, Work, events};
+use super::item::{ActionResult, Changes, ItemRun, events};
 use crate::reread::{Reread, pages, read_again, store_readings};
 
-impl Visit<'_, '_> {
-    pub async fn replay(&mut self, subject: Subject) -> Acted {
+impl ItemRun<'_, '_> {
+    pub async fn replay(&mut self, subject: Subject) -> ActionResult {
         let listed = reread::events_in_scope(self.tx, self.job, subject).await?;
         self.replay_events(subject, &listed).await
     }
 
-    pub async fn replay_events(&mut self, subject: Subject, listed: &[reread::Listed]) -> Acted {
+    pub async fn replay_events(&mut self, subject: Subject, listed: &[reread::Listed]) -> ActionResult {
         let (mut before, mut targets) = (Vec::new(), Vec::new());
         for page in pages(listed) {
             let read = read_again(self.tx, self.handler, &page).await?;
-            let read = Vec::from_iter(read.into_iter().filter_map(Reread::into_read));
+            let read: Vec<_> = read.into_iter().filter_map(Reread::into_read).collect();
             store_readings(self.tx, self.handler, &read).await?;
-            outbox::requeue(self.tx, &Vec::from_iter(read.iter().map(|stored| stored.event.id))).await?;
+            outbox::requeue(self.tx, &read.iter().map(|stored| stored.event.id).collect::<Vec<_>>()).await?;
             before.extend(read.iter().map(|stored| (stored.event.id, stored.status, stored.reason)));
             targets.extend(read.iter().map(|stored| stored.subject).filter(|target| *target != subject));
         }
@@ -35,6 +35,6 @@ impl Visit<'_, '_> {
         if unread > 0 {
             note += &format!("; {} could not be read again", events(unread));
         }
-        Ok(Ok(Work { changed_events: changed > 0, note: Some(note), target }))
+        Ok(Ok(Changes { changed_events: changed > 0, note: Some(note), target }))
     }
 }

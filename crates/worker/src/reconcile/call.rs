@@ -18,20 +18,20 @@ use crate::http;
 /// How much of an answer other than 2xx is read, to see whether it speaks of a limit.
 const REFUSAL_BYTES: usize = 4 << 10;
 
-pub struct Answered {
+pub struct Fetched {
     pub http_status: u16,
     pub finding: Finding,
     /// The bytes that it was read from, if it is a 2xx.
     pub body: Option<Vec<u8>>,
 }
 
-pub struct Failure {
+pub struct FetchFailure {
     /// It quotes neither the URL nor the answer.
     pub error: String,
     pub retry_after: Option<Duration>,
 }
 
-impl From<String> for Failure {
+impl From<String> for FetchFailure {
     fn from(error: String) -> Self {
         Self { error, retry_after: None }
     }
@@ -39,7 +39,7 @@ impl From<String> for Failure {
 
 /// What came of a call.
 pub struct Called {
-    pub outcome: Result<Answered, Failure>,
+    pub outcome: Result<Fetched, FetchFailure>,
     /// How long the API wants no call at all.
     pub pause: Option<Duration>,
 }
@@ -66,12 +66,12 @@ pub(super) async fn call(
     let Reply { status, retry_after, pause, body, .. } = reply;
     let outcome = match read_finding(provider.kind, provider.reconcile, status.as_u16(), &body) {
         Ok(finding) => {
-            Ok(Answered { http_status: status.as_u16(), finding, body: status.is_success().then_some(body) })
+            Ok(Fetched { http_status: status.as_u16(), finding, body: status.is_success().then_some(body) })
         }
         Err(error) if pause.is_some() && !status.is_success() => {
-            Err(Failure { error: format!("{error}: the API's rate limit is reached"), retry_after })
+            Err(FetchFailure { error: format!("{error}: the API's rate limit is reached"), retry_after })
         }
-        Err(error) => Err(Failure { error, retry_after }),
+        Err(error) => Err(FetchFailure { error, retry_after }),
     };
     Called { outcome, pause }
 }

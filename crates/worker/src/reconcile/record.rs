@@ -10,10 +10,10 @@ use hookrail_store::{Error, Result, Tx, outbox};
 use jiff::Timestamp;
 
 use super::Provider;
-use super::call::{Answered, Failure};
+use super::call::{FetchFailure, Fetched};
 use crate::apply::round::Round;
 use crate::context::{Context, off_runtime};
-use crate::ledger::{Ledger, Locked};
+use crate::unit_of_work::{LockedEntity, UnitOfWork};
 
 /// How soon an entity is fetched again when an event arrived during the call.
 const AGAIN: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ pub(super) async fn record(
     context: &Context,
     provider: Provider<'_>,
     leased: &Leased,
-    outcome: Result<Answered, Failure>,
+    outcome: Result<Fetched, FetchFailure>,
 ) -> Result<()> {
     let subject = leased.stored.subject;
     let mut tx = context.store.begin().await?;
@@ -32,16 +32,16 @@ pub(super) async fn record(
     let Some(stored) = entities::load(&mut tx, &[subject]).await?.pop().filter(|_| still_wanted) else {
         return tx.commit().await;
     };
-    let (mut ledger, mut locked) = (Ledger::new(context, None), Locked::from(stored));
+    let (mut unit, mut locked) = (UnitOfWork::new(context, None), LockedEntity::from(stored));
     let verdict = match outcome {
-        Ok(answered) => Ok(take(&mut tx, &mut ledger, &mut locked, provider, leased, answered, at).await?),
+        Ok(fetched) => Ok(take(&mut tx, &mut unit, &mut locked, provider, leased, fetched, at).await?),
         Err(failure) => Err(failure),
     };
     let label = verdict.as_ref().map_or("failed", |verdict| verdict.as_str());
     let failure = match verdict {
         Ok(Verdict::Overtaken) => fetches::retry_later(&mut tx, subject, AGAIN, None).await.map(|()| None)?,
         Ok(Verdict::Lagging) => {
-            Some(Failure::from("the answer is older than the entity's events".to_owned()))
+            Some(FetchFailure::from("the answer is older than the entity's events".to_owned()))
         }
         Ok(_) => fetches::cancel(&mut tx, &[subject]).await.map(|()| None)?,
         Err(failure) => Some(failure),
@@ -54,16 +54,16 @@ pub(super) async fn record(
     }
 
     // So that the events which the answer covers leave review in the commit that lowers the flag.
-    let reopened = ledger.close(&mut tx, vec![locked]).await?;
+    let reopened = unit.close(&mut tx, vec![locked]).await?;
     tx.savepoint().await?;
-    let mut followers = Ledger::new(context, None);
+    let mut followers = UnitOfWork::new(context, None);
     let followed = Round::default().decide(context, &mut tx, &mut followers, &reopened).await;
     if followed.is_err() {
         tx.rollback_to().await?;
     }
     tx.commit().await?;
     context.metrics.fetches.with_label_values(&[provider.api.source, label]).inc();
-    ledger.announce();
+    unit.announce();
     if followed.is_ok() {
         followers.announce();
     }
@@ -91,8 +91,8 @@ pub(super) async fn blame(
 }
 
 /// Puts a failed fetch back in the queue, or takes it out and says no if its retries have run out.
-async fn retry(tx: &mut Tx, provider: Provider<'_>, leased: &Leased, failure: Failure) -> Result<bool> {
-    let (Failure { error, retry_after }, StoredEntity { subject, source, kind, id, .. }) =
+async fn retry(tx: &mut Tx, provider: Provider<'_>, leased: &Leased, failure: FetchFailure) -> Result<bool> {
+    let (FetchFailure { error, retry_after }, StoredEntity { subject, source, kind, id, .. }) =
         (failure, &leased.stored);
     let wait = provider.reconcile.backoff().wait(
         leased.failures + 1,
@@ -112,27 +112,27 @@ async fn retry(tx: &mut Tx, provider: Provider<'_>, leased: &Leased, failure: Fa
 
 async fn take(
     tx: &mut Tx,
-    ledger: &mut Ledger<'_>,
-    locked: &mut Locked,
+    unit: &mut UnitOfWork<'_>,
+    locked: &mut LockedEntity,
     provider: Provider<'_>,
     leased: &Leased,
-    answered: Answered,
+    fetched: Fetched,
     at: Timestamp,
 ) -> Result<Verdict> {
-    let (subject, asked_at_turn) = (leased.stored.subject, leased.stored.entity.turn());
-    let Answered { http_status, finding, body } = answered;
+    let (subject, asked_at_turn) = (leased.stored.subject, leased.stored.entity.evidence_number());
+    let Fetched { http_status, finding, body } = fetched;
     let events_pending = outbox::has_pending_write(tx, subject).await?;
     let (verdict, step) = off_runtime(|| {
         locked.entity().take_finding(provider.kind, finding, asked_at_turn, events_pending, at)
     });
-    ledger.note(Some(locked), None, step);
+    unit.note(Some(locked), None, step);
     let answer = StoredAnswer { http_status, verdict, asked_at_turn, events_pending, body };
     evidence::insert(tx, &evidence_of(locked, at, Some(answer))).await.map(|()| verdict)
 }
 
-/// Of the turn that the entity has just taken: for an answer, or for going without one.
-fn evidence_of(locked: &mut Locked, at: Timestamp, answer: Option<StoredAnswer>) -> Evidence {
-    let (subject, turn) = (locked.stored.subject, locked.entity().turn());
+/// Under the evidence number that the entity has just taken: for an answer, or for going without one.
+fn evidence_of(locked: &mut LockedEntity, at: Timestamp, answer: Option<StoredAnswer>) -> Evidence {
+    let (subject, turn) = (locked.stored.subject, locked.entity().evidence_number());
     let evidence_type = if answer.is_some() { EvidenceType::Answer } else { EvidenceType::FetchFailed };
     Evidence { subject, turn, at, evidence_type, event_id: None, job_id: None, answer }
 }

@@ -8,7 +8,7 @@ const SHOWN_BYTES: usize = 256 << 10;
 
 #[derive(Template)]
 #[template(path = "payload.html")]
-struct Reading {
+struct PayloadPage {
     back: String,
     /// Each with its heading.
     texts: Vec<(String, String)>,
@@ -47,11 +47,18 @@ pub(super) async fn show(visit: &Visit, params: &Params, reason: &str) -> Result
         }
         "entity" => {
             let data = admin.entity_with_data(actor, &key(), reason).await?.data;
-            (Section::Entities, entity, Vec::from_iter(data.map(|data| text("Data", data.text().as_bytes()))))
+            (
+                Section::Entities,
+                entity,
+                data.map(|data| text("Data", data.text().as_bytes())).into_iter().collect(),
+            )
         }
         _ => return Err(Error::NotFound("such kind of payload".into())),
     };
-    visit.page(section, "Payload").lead("This reading is in the audit log.").show(&Reading { back, texts })
+    visit
+        .page(section, "Payload")
+        .lead("This reading is in the audit log.")
+        .show(&PayloadPage { back, texts })
 }
 
 fn text(heading: &str, bytes: &[u8]) -> (String, String) {

@@ -1,6 +1,6 @@
 //! Effects, and the destinations that they are owed to.
 
-use hookrail_core::words::EffectType;
+use hookrail_core::enums::EffectType;
 use hookrail_store::reports::effects::{Answered, Effect, EffectDetail, EffectFilter};
 
 use crate::dashboard::fields::times;

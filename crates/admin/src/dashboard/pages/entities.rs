@@ -1,14 +1,14 @@
 //! Entities: the list, and each one's history.
 
+use hookrail_core::enums::Order;
 use hookrail_core::rules::Kind;
-use hookrail_core::words::Order;
 use hookrail_store::ids;
 use hookrail_store::reports::effects::Effect;
 use hookrail_store::reports::entities::{Entity, EntityFilter};
 use hookrail_store::reports::history::{Evidence, History};
 
-use crate::dashboard::braid::Braid;
 use crate::dashboard::prelude::*;
+use crate::dashboard::timeline::Timeline;
 use crate::query::PageQuery;
 use crate::service::EntityKey;
 
@@ -58,7 +58,7 @@ struct Record<'a> {
     key: &'a EntityKey,
     about: &'a Params,
     history: &'a History,
-    braid: Braid<'a>,
+    timeline: Timeline<'a>,
     /// `None` if all its events are shown.
     window: Option<Window>,
 }
@@ -86,7 +86,7 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
 
     let (kind, entity) = (kind_of(&visit, &key.source, &key.kind), history.entity.as_ref());
     let purged = entity.is_some_and(|entity| entity.history_purged);
-    let braid = Braid::of(&history, kind, window.is_none() && !purged);
+    let timeline = Timeline::of(&history, kind, window.is_none() && !purged);
     let about = links::about_entity(&key.source, &key.kind, &key.id);
     visit
         .page(Section::Entities, format!("{} {}", key.kind, key.id))
@@ -95,7 +95,7 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
         .offer_if(true, Act::Replay, &about)
         .offer_if(!purged, Act::Rebuild, &about)
         .offer_if(true, Act::Erase, &about)
-        .show(&Record { visit: &visit, key: &key, about: &about, history: &history, braid, window })
+        .show(&Record { visit: &visit, key: &key, about: &about, history: &history, timeline, window })
 }
 
 impl Record<'_> {

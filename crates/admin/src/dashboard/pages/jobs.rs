@@ -98,7 +98,7 @@ impl Record<'_> {
 
     fn scope(&self) -> String {
         let scope = &self.job.scope;
-        let mut ids = Vec::from_iter(scope.entity_ids.iter().take(NAMED).cloned());
+        let mut ids: Vec<_> = scope.entity_ids.iter().take(NAMED).cloned().collect();
         ids.extend(
             (scope.entity_ids.len() > NAMED).then(|| format!("{} more", scope.entity_ids.len() - NAMED)),
         );
@@ -113,8 +113,8 @@ impl Record<'_> {
             ("from", scope.since.map(|time| time.clock())),
             ("before", scope.until.map(|time| time.clock())),
         ];
-        let set =
-            Vec::from_iter(parts.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?))));
+        let set: Vec<_> =
+            parts.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?))).collect();
         if set.is_empty() { "The whole source".into() } else { set.join(" · ") }
     }
 }

@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 
 use crate::request::Headers;
-use crate::settings::problem::Report;
+use crate::settings::diagnostic::Report;
 use crate::settings::{Needs, Retry, Secret, SecretReader, Span};
 
 pub(super) struct Checker<'a, 'r> {

@@ -50,7 +50,7 @@ impl Checker<'_, '_> {
                 .collect()
         };
         self.names(&at(path, "sources"), &destination.sources, settings.sources.keys().map(String::as_str));
-        let defined = Vec::from_iter(kinds(&|_, _| true).into_iter().map(|(name, _)| name));
+        let defined: Vec<_> = kinds(&|_, _| true).into_iter().map(|(name, _)| name).collect();
         self.names(&at(path, "kinds"), &destination.kinds, defined.iter().copied());
         let followed = kinds(&|source, kind| destination.follows(source, Some(kind)));
         for name in destination.kinds.iter().flatten().filter(|name| defined.contains(&name.as_str())) {
@@ -67,7 +67,7 @@ impl Checker<'_, '_> {
             &path,
             "it needs `deliver = \"changes\"`; remove one of the two",
         );
-        let stateful = Vec::from_iter(followed.iter().filter(|(_, kind)| kind.has_state()));
+        let stateful: Vec<_> = followed.iter().filter(|(_, kind)| kind.has_state()).collect();
         if stateful.iter().all(|(_, kind)| kind.transitions.is_some()) {
             let states =
                 stateful.iter().flat_map(|(_, kind)| &kind.transitions).flat_map(Transitions::states);
@@ -93,7 +93,7 @@ impl Checker<'_, '_> {
     ) {
         let Some(listed) = listed else { return };
         self.require(!listed.is_empty(), path, "an empty list lets nothing through; remove it");
-        let known = Vec::from_iter(known);
+        let known: Vec<_> = known.collect();
         for name in listed.iter().filter(|name| !known.contains(&name.as_str())) {
             self.report.error(path, format!("{name:?} is not defined; {}", suggest(name, &known)));
         }

@@ -1,10 +1,10 @@
 //! Checks that a kind's keys fit its order, so that none is accepted and then ignored.
 
 use super::checker::{Checker, at};
+use crate::enums::{Meaning, Order};
 use crate::rules::{Kind, OnLate, Reconcile};
 use crate::settings::Source;
 use crate::template;
-use crate::words::{Meaning, Order};
 
 pub(super) fn kind(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, source: &Source) {
     checker.require(
@@ -207,8 +207,8 @@ fn reconcile(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, call: &R
         }
     }
     let headers = call.headers.values().filter_map(|value| value.literal());
-    let placeholders =
-        Vec::from_iter(url.as_deref().into_iter().chain(headers).flat_map(template::placeholders));
+    let placeholders: Vec<_> =
+        url.as_deref().into_iter().chain(headers).flat_map(template::placeholders).collect();
     if url.is_some() && placeholders.iter().all(|name| name.starts_with("api_key")) {
         checker.report.warn(&url_path, "every entity would get the same answer; put {id} where its id goes");
     }

@@ -9,7 +9,7 @@ mod source;
 use std::collections::HashSet;
 
 use self::checker::Checker;
-use super::problem::Report;
+use super::diagnostic::Report;
 use super::{Needs, SecretReader, Settings, Span};
 
 pub(super) fn settings(

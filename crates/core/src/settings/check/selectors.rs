@@ -6,11 +6,11 @@ use crate::selector::{Part, Selector};
 
 pub(super) fn source(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules) {
     let mut check = |key, selectors: Vec<&Selector>| of_event(checker, &at(path, key), rules, selectors);
-    check("event_id", Vec::from_iter(&rules.event_id));
-    check("former_event_id", Vec::from_iter(&rules.former_event_id));
-    check("delivery_id", Vec::from_iter(&rules.delivery_id));
-    check("event_type", Vec::from_iter(&rules.event_type));
-    check("occurred_at", Vec::from_iter(&rules.occurred_at));
+    check("event_id", rules.event_id.iter().collect());
+    check("former_event_id", rules.former_event_id.iter().collect());
+    check("delivery_id", rules.delivery_id.iter().collect());
+    check("event_type", rules.event_type.iter().collect());
+    check("occurred_at", rules.occurred_at.iter().collect());
     check("attach", rules.attach.values().collect());
     check("accept", rules.accept.selectors().collect());
     check("known_values", rules.known_values.selectors().collect());
@@ -34,10 +34,10 @@ fn kind(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules, kind: &Kind
     let mut of_answer = |key, selectors: Vec<&Selector>| {
         of_document(checker, &at(&path, key), "the answer's body", selectors)
     };
-    of_answer("state", Vec::from_iter(&call.state));
-    of_answer("position", Vec::from_iter(&call.position));
-    of_answer("data", Vec::from_iter(&call.data));
-    of_answer("redirect_id", Vec::from_iter(&call.redirect_id));
+    of_answer("state", call.state.iter().collect());
+    of_answer("position", call.position.iter().collect());
+    of_answer("data", call.data.iter().collect());
+    of_answer("redirect_id", call.redirect_id.iter().collect());
     of_answer("fields", call.fields.values().collect());
     of_answer("gone", call.gone.iter().flat_map(|gone| gone.when.selectors()).collect());
 }

@@ -45,7 +45,7 @@ impl Checker<'_, '_> {
             );
         }
         for problem in Endpoint::check(path[1], source, self.needs.inbound.then_some(self.reader)) {
-            let place = Vec::from_iter(path.iter().copied().chain(problem.path.iter().map(String::as_str)));
+            let place: Vec<_> = path.iter().copied().chain(problem.path.iter().map(String::as_str)).collect();
             if problem.is_warning {
                 self.report.warn(&place, problem.message);
             } else {

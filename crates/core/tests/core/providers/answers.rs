@@ -33,7 +33,7 @@ fn a_deleted_stripe_customer_stays_deleted_when_it_is_fetched() {
         receive(&mut history, "stripe", number, delivery);
     }
     let stub = finding(&kind, 200, &json!({"id": "cus_1", "deleted": true})).unwrap();
-    let turn = history.entity.turn();
+    let turn = history.entity.evidence_number();
     assert_eq!(history.entity.take_finding(&kind, stub, turn, false, now()).0, Verdict::Accepted);
     assert!(history.entity.view().deleted && history.entity.flags().is_empty());
     assert!(matches!(finding(&kind, 200, &json!({"id": "cus_1"})), Ok(Finding::Found(_))));
@@ -63,8 +63,12 @@ fn process(result: &str) -> Value {
 
 fn answer(history: &mut History<'_>, kind: &Kind, result: &str) -> Value {
     let Ok(Finding::Found(found)) = finding(kind, 200, &process(result)) else { panic!("{result}") };
-    let answer =
-        Answer { found: Some(found), asked_at_turn: history.entity.turn(), events_pending: false, at: now() };
+    let answer = Answer {
+        found: Some(found),
+        asked_at_turn: history.entity.evidence_number(),
+        events_pending: false,
+        at: now(),
+    };
     serde_json::to_value(&history.take_answer(&answer).1[0].view.data).unwrap()
 }
 

@@ -8,10 +8,10 @@
 //! - `fact` is heard, and writes nothing.
 //! - `signal` starts a fetch, or else is heard.
 
+use hookrail_core::enums::EffectType::{Changed, Fact};
+use hookrail_core::enums::Reason;
 use hookrail_core::settings::Source;
 use hookrail_core::simulate::Row;
-use hookrail_core::words::EffectType::{Changed, Fact};
-use hookrail_core::words::Reason;
 use serde_json::Value;
 
 use super::run;

@@ -45,7 +45,8 @@ impl World<'_> {
             position,
             data: Json::parse(&Value::from(fields).to_string()).ok(),
         });
-        let (asked_at_turn, at) = (self.run.entity().turn(), instant(self.history[self.now - 1].at));
+        let (asked_at_turn, at) =
+            (self.run.entity().evidence_number(), instant(self.history[self.now - 1].at));
         self.call = Some((Answer { found, asked_at_turn, events_pending: false, at }, shown));
     }
 

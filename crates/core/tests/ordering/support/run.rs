@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
+use hookrail_core::enums::{EffectType, Flag, Reason, Status};
 use hookrail_core::event::{Defect, Event};
 use hookrail_core::order::{Answer, Decided, Entity, History, Outcome, Verdict, View};
 use hookrail_core::read::read_answer;
-use hookrail_core::words::{EffectType, Flag, Reason, Status};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -78,12 +78,12 @@ impl<'a> Run<'a> {
         let kind = self.shop.kind();
         let read =
             || read_answer(kind, kind.reconcile.as_ref().unwrap(), body.to_string().as_bytes()).unwrap();
-        let (asked_at_turn, at) = (self.entity().turn(), instant(self.clock));
+        let (asked_at_turn, at) = (self.entity().evidence_number(), instant(self.clock));
         Answer { found: (!body.is_null()).then(read), asked_at_turn, events_pending: false, at }
     }
 
     pub fn take_answer(&mut self, answer: Answer) -> Verdict {
-        self.evidence.push((self.entity().turn() + 1, Evidence::Answer(answer.clone())));
+        self.evidence.push((self.entity().evidence_number() + 1, Evidence::Answer(answer.clone())));
         let (verdict, decided) = self.history.take_answer(&answer);
         self.note(decided);
         verdict
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
     }
 
     fn take(&mut self, evidence: Evidence) {
-        let turn = self.entity().turn() + 1;
+        let turn = self.entity().evidence_number() + 1;
         if let Evidence::Event(key) = &evidence {
             self.events[key].event.turn = Some(turn);
         }

@@ -5,12 +5,12 @@ use std::fmt;
 use itertools::Itertools;
 use toml::de::{DeTable, DeValue};
 
-crate::words! {
+crate::enums! {
     pub enum Severity { Error, Warning }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Problem {
+pub struct Diagnostic {
     pub severity: Severity,
     /// The line of the key or, if the file does not have it, of the nearest table around it.
     pub line: usize,
@@ -18,7 +18,7 @@ pub struct Problem {
     pub message: String,
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.key.is_empty() { "" } else { ": " };
         write!(f, "{}: {}: {}{separator}{}", self.line, self.severity, self.key, self.message)
@@ -29,7 +29,7 @@ impl fmt::Display for Problem {
 pub(super) struct Report<'a> {
     text: &'a str,
     document: DeValue<'a>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 impl<'a> Report<'a> {
@@ -65,7 +65,7 @@ impl<'a> Report<'a> {
             }
             _ => format!("this is not valid TOML: {}", error.message()),
         };
-        self.problems.push(Problem { severity: Severity::Error, line, key: String::new(), message });
+        self.problems.push(Diagnostic { severity: Severity::Error, line, key: String::new(), message });
     }
 
     pub fn has_errors(&self) -> bool {
@@ -78,7 +78,7 @@ impl<'a> Report<'a> {
             .iter()
             .map(|step| if bare(step) { (*step).to_owned() } else { format!("{step:?}") })
             .join(".");
-        self.problems.push(Problem { severity, line: self.line_of(path), key, message });
+        self.problems.push(Diagnostic { severity, line: self.line_of(path), key, message });
     }
 
     fn line_of(&self, path: &[&str]) -> usize {

@@ -6,13 +6,13 @@ use hookrail_core::read::BodyError;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
-pub struct Problem {
+pub struct HttpError {
     status: StatusCode,
     detail: String,
     headers: Vec<(&'static str, &'static str)>,
 }
 
-impl Problem {
+impl HttpError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into(), headers: Vec::new() }
     }
@@ -28,7 +28,7 @@ impl Problem {
     }
 }
 
-impl From<BodyError> for Problem {
+impl From<BodyError> for HttpError {
     fn from(error: BodyError) -> Self {
         let status = match error {
             BodyError::Malformed(_) => StatusCode::BAD_REQUEST,
@@ -39,7 +39,7 @@ impl From<BodyError> for Problem {
     }
 }
 
-impl ResponseError for Problem {
+impl ResponseError for HttpError {
     fn status_code(&self) -> StatusCode {
         self.status
     }

@@ -2,7 +2,7 @@
 
 /// Defines an enum whose variants are written in snake case everywhere outside the program.
 #[macro_export]
-macro_rules! words {
+macro_rules! enums {
     ($(#[$meta:meta])* $visibility:vis enum $name:ident { $($variants:tt)* }) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
@@ -23,13 +23,13 @@ macro_rules! words {
     };
 }
 
-words! {
+enums! {
     /// Where an event stands.
     #[derive(utoipa::ToSchema)]
     pub enum Status { Pending, Held, Applied, Ignored, Failed, Review }
 }
 
-words! {
+enums! {
     /// Why an event was not simply applied.
     #[derive(utoipa::ToSchema)]
     pub enum Reason {
@@ -64,13 +64,13 @@ words! {
     }
 }
 
-words! {
+enums! {
     /// Why an entity may not be in its newest state.
     #[derive(utoipa::ToSchema)]
     pub enum Flag { Ambiguous, Conflict, Failed, Gap, Missing, Unread }
 }
 
-words! {
+enums! {
     /// What an event says about its entity.
     #[derive(Default, utoipa::ToSchema)]
     pub enum Meaning { #[default] Snapshot, Create, Patch, Delete, Fact, Signal }
@@ -83,22 +83,22 @@ impl Meaning {
     }
 }
 
-words! {
+enums! {
     /// What makes one event newer than another.
     pub enum Order { Version, Sequence, Timestamp, State }
 }
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum EffectType { Changed, Fact, Compensation, Event }
 }
 
-words! {
+enums! {
     #[derive(utoipa::ToSchema)]
     pub enum EffectStatus { Pending, Delivered, Dead, Skipped }
 }
 
-words! {
+enums! {
     /// What a token may do. Each role includes those before it.
     #[derive(utoipa::ToSchema)]
     pub enum Role { Viewer, Reader, Operator, Admin }

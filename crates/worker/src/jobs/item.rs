@@ -10,14 +10,14 @@ use hookrail_store::{Result, Tx};
 
 use crate::apply::round::Round;
 use crate::context::Context;
-use crate::ledger::Ledger;
+use crate::unit_of_work::UnitOfWork;
 
-/// How many rounds a visit decides itself. The sweep takes what is left.
+/// How many rounds the run of an item decides itself. The sweep takes what is left.
 const ROUNDS: usize = 100;
-/// How many other subjects a visit locks, when events move to them.
+/// How many other subjects the run of an item locks, when events move to them.
 pub const TARGETS: usize = 64;
 
-pub enum Visited {
+pub enum ItemOutcome {
     Done(Box<Item>),
     /// Nothing is changed, for this reason.
     Skipped(&'static str),
@@ -31,7 +31,7 @@ pub enum Visited {
 
 /// What an action did to its subject.
 #[derive(Default)]
-pub struct Work {
+pub struct Changes {
     /// Whether any event's status or reason is not what it was.
     pub changed_events: bool,
     pub note: Option<String>,
@@ -40,25 +40,25 @@ pub struct Work {
 }
 
 /// An action's result: what it did, or why it did nothing.
-pub type Acted = Result<std::result::Result<Work, Visited>>;
+pub type ActionResult = Result<std::result::Result<Changes, ItemOutcome>>;
 
-pub struct Visit<'a, 'v> {
+pub struct ItemRun<'a, 'v> {
     pub context: &'a Context,
     pub tx: &'v mut Tx,
     pub job: &'v RunningJob,
     pub handler: &'v Arc<Handler>,
-    pub ledger: Ledger<'a>,
+    pub unit: UnitOfWork<'a>,
 }
 
-impl<'v> Visit<'_, 'v> {
-    pub async fn run(&mut self, item: &Item) -> Result<Visited> {
+impl<'v> ItemRun<'_, 'v> {
+    pub async fn run(&mut self, item: &Item) -> Result<ItemOutcome> {
         let mut subject = item.subject;
         if entities::try_lock(self.tx, &[subject]).await?.is_empty() {
-            return Ok(Visited::Busy);
+            return Ok(ItemOutcome::Busy);
         }
         let stored = self.load(subject).await?;
         let mut before = stored.as_ref().map(|stored| Summary::from(&stored.entity));
-        let acted = match self.job.action {
+        let result = match self.job.action {
             _ if self.job.phase == Phase::Deliveries => self.replay_delivery(subject.0).await,
             Action::Replay => self.replay(subject).await,
             Action::Rebuild => self.rebuild(subject).await,
@@ -66,24 +66,24 @@ impl<'v> Visit<'_, 'v> {
             Action::SkipGap | Action::SkipGaps => self.skip_gaps(stored).await,
             Action::Reconcile => self.reconcile(item, stored).await,
         };
-        let work = match acted? {
-            Ok(work) => work,
-            Err(visited) => return Ok(visited),
+        let changes = match result? {
+            Ok(changes) => changes,
+            Err(outcome) => return Ok(outcome),
         };
-        if let Some(target) = work.target.filter(|_| before.is_none()) {
+        if let Some(target) = changes.target.filter(|_| before.is_none()) {
             (subject, before) = target;
         }
         let stored = self.load(subject).await?;
         let after = stored.as_ref().map(|stored| Summary::from(&stored.entity));
-        let changed = work.changed_events || before != after;
+        let changed = changes.changed_events || before != after;
         let (kind, entity_id) = stored.map(|stored| (stored.kind, stored.id)).unzip();
         let result = Some(if changed { ItemResult::Changed } else { ItemResult::Unchanged });
-        Ok(Visited::Done(Box::new(Item {
+        Ok(ItemOutcome::Done(Box::new(Item {
             subject: item.subject,
             kind,
             entity_id,
             result,
-            note: work.note,
+            note: changes.note,
             before,
             after,
         })))
@@ -100,7 +100,7 @@ impl<'v> Visit<'_, 'v> {
     /// Decides what is pending for locked subjects, so that the report shows where they end.
     pub async fn settle(&mut self, mut subjects: Vec<Subject>) -> Result<()> {
         for _ in 0..ROUNDS {
-            subjects = Round::default().decide(self.context, self.tx, &mut self.ledger, &subjects).await?;
+            subjects = Round::default().decide(self.context, self.tx, &mut self.unit, &subjects).await?;
         }
         Ok(())
     }
@@ -109,9 +109,9 @@ impl<'v> Visit<'_, 'v> {
     pub async fn recount(&mut self, subject: Subject) -> Result<()> {
         let Some(stored) = self.load(subject).await? else { return Ok(()) };
         let Some(kind) = self.kind(&stored.kind) else { return Ok(()) };
-        let mut locked = crate::ledger::Locked::from(stored);
+        let mut locked = crate::unit_of_work::LockedEntity::from(stored);
         locked.entity().recount(kind, &entities::open_events(self.tx, subject).await?);
-        let more = self.ledger.close(self.tx, vec![locked]).await?;
+        let more = self.unit.close(self.tx, vec![locked]).await?;
         self.settle(more).await
     }
 

@@ -19,7 +19,7 @@ use crate::Metrics;
 const LOGGED_VALUES: usize = 1000;
 const LOGGED_CHARACTERS: usize = 100;
 
-pub struct Tally {
+pub struct SourceCounters {
     source: String,
     metrics: Metrics,
     requests: AtomicU64,
@@ -30,7 +30,7 @@ pub struct Tally {
     logged: Mutex<HashSet<(String, String)>>,
 }
 
-impl Tally {
+impl SourceCounters {
     /// Makes each series at zero: Prometheus sees no increase in one that appears with its first count.
     pub fn new(source: &str, metrics: Metrics) -> Self {
         for code in ["200", "400", "401", "408", "413", "415", "422", "503"] {
@@ -71,7 +71,7 @@ impl Tally {
     /// `field` comes from the settings. The value is logged the first time that it is seen.
     pub fn unknown(&self, field: &str, value: &str) {
         self.metrics.unknown_values.with_label_values(&[&self.source, field]).inc();
-        let value = String::from_iter(value.chars().take(LOGGED_CHARACTERS));
+        let value: String = value.chars().take(LOGGED_CHARACTERS).collect();
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if logged.len() < LOGGED_VALUES && logged.insert((field.into(), value.clone())) {
             tracing::warn!(source = self.source, field, value, "a value that the rules do not know");
@@ -90,7 +90,7 @@ impl Tally {
 }
 
 /// Stores the sums since the last call, with the present queue ages.
-pub async fn store(store: &Store, tallies: &[&Tally]) -> Result<()> {
+pub async fn store(store: &Store, all: &[&SourceCounters]) -> Result<()> {
     // First, so that the sums are kept while the database is away.
     let mut tx = store.begin().await?;
     let sources = gauges::sources(&mut tx).await?;
@@ -100,8 +100,8 @@ pub async fn store(store: &Store, tallies: &[&Tally]) -> Result<()> {
         .iter()
         .map(|source| (&*source.name, Activity::QueueAgeMillis, source.queue_age.as_millis() as u64));
     let figures =
-        tallies.iter().flat_map(|tally| tally.take()).chain(ages).filter(|(_, _, amount)| *amount > 0);
-    let delivered = tallies.iter().filter(|tally| tally.delivered.swap(false, Relaxed));
-    let deliveries = Vec::from_iter(delivered.map(|tally| (&*tally.source, Timestamp::now())));
-    counts::fold(store, &Vec::from_iter(figures), &deliveries).await
+        all.iter().flat_map(|counters| counters.take()).chain(ages).filter(|(_, _, amount)| *amount > 0);
+    let delivered = all.iter().filter(|counters| counters.delivered.swap(false, Relaxed));
+    let deliveries: Vec<_> = delivered.map(|counters| (&*counters.source, Timestamp::now())).collect();
+    counts::fold(store, &figures.collect::<Vec<_>>(), &deliveries).await
 }

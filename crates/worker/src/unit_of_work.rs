@@ -1,6 +1,6 @@
 //! Turns the steps of the ordering rules into rows, for every task that changes an entity.
 //!
-//! A task opens a [`Locked`] for each entity, notes each [`Step`], closes the ledger, commits, and
+//! A task opens a [`LockedEntity`] for each entity, notes each [`Step`], closes the unit of work, commits, and
 //! then announces.
 
 use std::collections::HashSet;
@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookrail_core::effect::{Occasion, owed};
+use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::order::{Entity, Reopen, Step};
 use hookrail_core::settings::Settings;
-use hookrail_core::words::{EffectType, Reason, Status};
 use hookrail_store::decisions::{self, Decision};
 use hookrail_store::effects::{self, Data, NewEffect, Snapshot};
 use hookrail_store::entities::{self, StoredEntity};
 use hookrail_store::events::StoredEvent;
-use hookrail_store::outbox::{self, Ticket};
+use hookrail_store::outbox::{self, OutboxRow};
 use hookrail_store::{Result, Tx, fetches};
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -27,24 +27,24 @@ use crate::context::Context;
 /// How many events beyond a closed gap one statement lets through.
 const RELEASE_PAGE: usize = 1000;
 
-/// How many bytes of entities' data a ledger holds in effects before it is to be written.
+/// How many bytes of entities' data a unit of work holds in effects before it is to be written.
 const MADE_BYTES: usize = 16 << 20;
 
 /// An entity whose lock the transaction holds, with what its steps have asked for.
-pub struct Locked {
+pub struct LockedEntity {
     pub stored: StoredEntity,
     needed_answer: bool,
     reopens: Vec<Reopen>,
     fetch: Option<Duration>,
 }
 
-impl From<StoredEntity> for Locked {
+impl From<StoredEntity> for LockedEntity {
     fn from(stored: StoredEntity) -> Self {
         Self { needed_answer: stored.entity.needs_answer(), stored, reopens: Vec::new(), fetch: None }
     }
 }
 
-impl Locked {
+impl LockedEntity {
     pub fn entity(&mut self) -> &mut Entity {
         &mut self.stored.entity
     }
@@ -68,7 +68,7 @@ impl Locked {
         let mut page = 8;
         while self.stored.entity.can_release() {
             let ahead = outbox::ahead(tx, subject, page).await?;
-            let positions = Vec::from_iter(ahead.iter().map(|event| event.position));
+            let positions: Vec<_> = ahead.iter().map(|event| event.position).collect();
             let released = self.stored.entity.release(&positions, ahead.len() == page);
             outbox::release(tx, &ahead[..released]).await?;
             page = (page * 8).min(RELEASE_PAGE);
@@ -77,21 +77,21 @@ impl Locked {
     }
 }
 
-pub struct Ledger<'a> {
+pub struct UnitOfWork<'a> {
     context: &'a Context,
     settings: Arc<Settings>,
     job: Option<Uuid>,
     decisions: Vec<Decision>,
-    done: Vec<Ticket>,
+    done: Vec<OutboxRow>,
     effects: Vec<NewEffect>,
     /// The bytes of data that those effects hold.
     made: usize,
-    news: News,
+    after_commit: AfterCommit,
 }
 
 /// What is not to be told before the commit.
 #[derive(Default)]
-struct News {
+struct AfterCommit {
     /// The source and outcome of each decision, with the time of receipt if it is its event's first.
     decisions: Vec<(String, Status, Option<Reason>, Option<Timestamp>)>,
     destinations: HashSet<String>,
@@ -99,14 +99,23 @@ struct News {
     reports: Vec<Report>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> UnitOfWork<'a> {
     pub fn new(context: &'a Context, job: Option<Uuid>) -> Self {
-        let (decisions, done, effects, news) = Default::default();
-        Self { context, settings: context.settings.current(), job, decisions, done, effects, made: 0, news }
+        let (decisions, done, effects, after_commit) = Default::default();
+        Self {
+            context,
+            settings: context.settings.current(),
+            job,
+            decisions,
+            done,
+            effects,
+            made: 0,
+            after_commit,
+        }
     }
 
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
-    pub fn note(&mut self, mut locked: Option<&mut Locked>, event: Option<&StoredEvent>, step: Step) {
+    pub fn note(&mut self, mut locked: Option<&mut LockedEntity>, event: Option<&StoredEvent>, step: Step) {
         if let Some(event) = event {
             self.note_decision(locked.as_deref(), event, &step);
         }
@@ -118,8 +127,8 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes an event out of the outbox.
-    pub fn punch(&mut self, ticket: Ticket) {
-        self.done.push(ticket);
+    pub fn dequeue(&mut self, queued: OutboxRow) {
+        self.done.push(queued);
     }
 
     pub fn add_decision(&mut self, decision: Decision) {
@@ -144,38 +153,42 @@ impl<'a> Ledger<'a> {
     }
 
     /// Writes everything. Returns the subjects that may have pending events because of it.
-    pub async fn close(&mut self, tx: &mut Tx, mut all: Vec<Locked>) -> Result<Vec<Subject>> {
+    pub async fn close(&mut self, tx: &mut Tx, mut all: Vec<LockedEntity>) -> Result<Vec<Subject>> {
         self.flush(tx).await?;
         let mut more = Vec::new();
         for locked in all.iter_mut().filter(|locked| locked.lets_others_through()) {
             locked.let_through(tx).await?;
             more.push(locked.stored.subject);
         }
-        entities::save(tx, &Vec::from_iter(all.iter().map(|locked| &locked.stored))).await?;
+        entities::save(tx, &all.iter().map(|locked| &locked.stored).collect::<Vec<_>>()).await?;
 
         let (asking, content): (Vec<_>, Vec<_>) =
             all.iter().partition(|locked| locked.stored.entity.needs_answer());
-        let wanted = Vec::from_iter(asking.iter().filter_map(|locked| Some((&locked.stored, locked.fetch?))));
+        let wanted: Vec<_> =
+            asking.iter().filter_map(|locked| Some((&locked.stored, locked.fetch?))).collect();
         let needless =
             content.iter().filter(|locked| locked.needed_answer).map(|locked| locked.stored.subject);
-        fetches::cancel(tx, &Vec::from_iter(needless)).await?;
+        fetches::cancel(tx, &needless.collect::<Vec<_>>()).await?;
         fetches::request(tx, &wanted).await?;
-        self.news.fetches |= !wanted.is_empty();
+        self.after_commit.fetches |= !wanted.is_empty();
         Ok(more)
     }
 
     /// Counts what was committed, and wakes the tasks that it gave work.
     pub fn announce(self) {
-        let (context, news, now) = (self.context, self.news, Timestamp::now());
-        context.observer.iter().for_each(|observer| news.reports.iter().cloned().for_each(&**observer));
+        let (context, after_commit, now) = (self.context, self.after_commit, Timestamp::now());
+        context
+            .observer
+            .iter()
+            .for_each(|observer| after_commit.reports.iter().cloned().for_each(&**observer));
         let targets = context.targets.current();
-        for target in news.destinations.iter().filter_map(|name| targets.get(name)) {
+        for target in after_commit.destinations.iter().filter_map(|name| targets.get(name)) {
             target.effects_due.notify_one();
         }
-        if news.fetches {
+        if after_commit.fetches {
             context.fetches_due.notify_one();
         }
-        for (source, status, reason, received_at) in news.decisions {
+        for (source, status, reason, received_at) in after_commit.decisions {
             let labels = [&*source, status.as_str(), reason.map_or("", Reason::as_str)];
             context.metrics.decisions.with_label_values(&labels).inc();
             if let Some(received_at) = received_at {
@@ -186,17 +199,22 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    fn note_decision(&mut self, locked: Option<&Locked>, stored: &StoredEvent, step: &Step) {
+    fn note_decision(&mut self, locked: Option<&LockedEntity>, stored: &StoredEvent, step: &Step) {
         let (Some(outcome), event) = (&step.outcome, &stored.event) else { return };
         tracing::debug!(source = stored.source, event = %event.id, status = %outcome.status,
             reason = outcome.reason.map(Reason::as_str), "decided");
         let first_received = event.turn.is_none().then_some(event.received_at);
-        self.news.decisions.push((stored.source.clone(), outcome.status, outcome.reason, first_received));
+        self.after_commit.decisions.push((
+            stored.source.clone(),
+            outcome.status,
+            outcome.reason,
+            first_received,
+        ));
         if self.context.observer.is_some() {
-            self.news.reports.push(Report::Decision {
+            self.after_commit.reports.push(Report::Decision {
                 source: stored.source.clone(),
                 event_type: event.reading.event_type.clone(),
-                entity: locked.map(Locked::name),
+                entity: locked.map(LockedEntity::name),
                 position: stored.position.clone(),
                 state: event.reading.state.clone(),
                 outcome: outcome.clone(),
@@ -206,17 +224,17 @@ impl<'a> Ledger<'a> {
         self.decisions.push(Decision {
             event_id: event.id,
             outcome: outcome.clone(),
-            turn: locked.map_or(0, |locked| locked.stored.entity.turn()),
+            turn: locked.map_or(0, |locked| locked.stored.entity.evidence_number()),
             position: step.position,
             ahead: step.ahead,
             handler_version: stored.handler_version.clone(),
         });
     }
 
-    fn note_effects(&mut self, locked: Option<&mut Locked>, event: Option<&StoredEvent>, step: &Step) {
+    fn note_effects(&mut self, locked: Option<&mut LockedEntity>, event: Option<&StoredEvent>, step: &Step) {
         let name = locked.as_ref().filter(|_| self.context.observer.is_some()).map(|locked| locked.name());
         let (subject, source, kind, mut entity) = match (locked, event) {
-            (Some(Locked { stored: StoredEntity { subject, source, kind, entity, .. }, .. }), _) => {
+            (Some(LockedEntity { stored: StoredEntity { subject, source, kind, entity, .. }, .. }), _) => {
                 (*subject, &*source, Some(&**kind), Some(entity))
             }
             (None, Some(event)) => (event.subject, &event.source, event.event.reading.kind.as_deref(), None),
@@ -247,7 +265,7 @@ impl<'a> Ledger<'a> {
                 entity: snapshot,
             };
             if self.context.observer.is_some() {
-                self.news.reports.push(Report::Effect {
+                self.after_commit.reports.push(Report::Effect {
                     id: effect.id,
                     destination: effect.destination.clone(),
                     effect_type: effect.effect_type,
@@ -259,7 +277,7 @@ impl<'a> Ledger<'a> {
             if let Some(Snapshot { data: Some(Data::Own(_)), .. }) = effect.entity {
                 self.made += effect.size;
             }
-            self.news.destinations.insert(effect.destination.clone());
+            self.after_commit.destinations.insert(effect.destination.clone());
             self.effects.push(effect);
         }
     }

@@ -1,8 +1,8 @@
 //! An entity's picture: its events as they arrived on the left, as they happened on the right, and a
 //! strand from each to itself. Strands cross where the provider sent events out of order.
 
+use hookrail_core::enums::Order;
 use hookrail_core::rules::Kind;
-use hookrail_core::words::Order;
 use hookrail_store::reports::effects::Effect;
 use hookrail_store::reports::events::Decision;
 use hookrail_store::reports::history::{Arrival, History};
@@ -13,8 +13,8 @@ use super::prelude::*;
 const MARK_CHARACTERS: usize = 6;
 
 #[derive(Template)]
-#[template(path = "braid.html")]
-pub struct Braid<'a> {
+#[template(path = "timeline.html")]
+pub struct Timeline<'a> {
     /// In order of arrival.
     strands: Vec<Strand<'a>>,
     /// The same number of rows on each side. A gap has the same row on both.
@@ -47,12 +47,12 @@ enum Row {
     },
 }
 
-impl<'a> Braid<'a> {
+impl<'a> Timeline<'a> {
     /// `whole` says that the history has all the entity's events, and is not a window on them.
     pub fn of(history: &'a History, kind: Option<&Kind>, whole: bool) -> Self {
         let (events, order) = (&history.events, kind.and_then(|kind| kind.order));
         let index = |id: &Uuid| events.iter().position(|arrival| arrival.event.id == *id);
-        let logical = Vec::from_iter(history.logical_order.iter().filter_map(index));
+        let logical: Vec<_> = history.logical_order.iter().filter_map(index).collect();
         let position = |index: usize| events[index].event.position.as_deref();
         let marks_are_positions = order != Some(Order::Timestamp)
             && logical.iter().all(|index| position(*index).is_some_and(|text| text.len() <= MARK_CHARACTERS));
