@@ -1,6 +1,7 @@
--- The statements that every event goes through, with an argument named BATCH_COLUMN for each column of
--- each batch. 0002_batches.sql says why they are functions and how they are written. Its own functions,
--- except pending_events, serve only the release with schema 2, while that runs beside this one.
+-- The statements that every event goes through, with an argument named BATCH_COLUMN for each column
+-- of each batch. 0002_batches.sql says why they are functions and how they are written. Its own
+-- functions, except pending_events, serve only the release with schema 2, while that runs beside
+-- this one.
 
 -- Ingest --------------------------------------------------------------------------------------
 
@@ -93,7 +94,8 @@ returns void language plpgsql as $$
 begin
     with decided as (
         update events as e set
-            status = d.status, reason = d.reason, detail = d.detail, turn = coalesce(e.turn, d.turn),
+            status = d.status, reason = d.reason, detail = d.detail,
+            turn = coalesce(e.turn, d.turn),
             sort_key = coalesce(d.sort_key, e.sort_key), ahead = d.ahead,
             attempts = e.attempts + 1, last_attempt_at = now(),
             last_error = case when d.status = 'failed' then d.detail else e.last_error end,
@@ -112,8 +114,8 @@ begin
     select id, status, reason, detail, version, job from decided where not is_in_event;
 
     delete from outbox where ctid = any(array(
-        select (select ctid from outbox
-                where (subject, queue_key, event_id) = (done.subject, done.queue_key, done.event_id))
+        select (select ctid from outbox where (subject, queue_key, event_id)
+                                            = (done.subject, done.queue_key, done.event_id))
         from unnest(done_subject, done_queue_key, done_event_id)
             as done (subject, queue_key, event_id)));
 end $$;
@@ -156,7 +158,8 @@ end $$;
 
 -- Delivering ----------------------------------------------------------------------------------
 --
--- The rules are in hookrail_core::lane. These two functions read what they need, and store their result.
+-- The rules are in hookrail_core::lane. These two functions read what they need, and store their
+-- result.
 
 -- Locks these lanes of a destination, and `due_count` more that are due. One that another
 -- transaction has just now comes with its subject alone.
@@ -174,22 +177,26 @@ declare
     stopped boolean;
 begin
     if cardinality(subjects) > 0 then
-        select array_agg(lane) filter (where is_locked), array_agg(key) filter (where not is_locked)
+        select array_agg(lane) filter (where is_locked),
+               array_agg(key) filter (where not is_locked)
         into locked, busy
         from unnest(subjects) as named (key) cross join lateral (
-            select l.ctid as lane,
-                   exists (select from lanes where ctid = l.ctid for update skip locked) as is_locked
-            from lanes as l where l.subject = named.key and l.destination = target offset 0) as found;
+            select l.ctid as lane, exists (
+                       select from lanes where ctid = l.ctid for update skip locked) as is_locked
+            from lanes as l
+            where l.subject = named.key and l.destination = target offset 0) as found;
         foreach subject in array coalesce(busy, '{}') loop
             return next;
         end loop;
     end if;
     if newest_first then
-        locked := locked || array(select ctid from lanes where destination = target and due_at <= now()
-                                  order by due_at desc limit due_count for update skip locked);
+        locked := locked || array(
+            select ctid from lanes where destination = target and due_at <= now()
+            order by due_at desc limit due_count for update skip locked);
     elsif due_count > 0 then
-        locked := locked || array(select ctid from lanes where destination = target and due_at <= now()
-                                  order by due_at limit due_count for update skip locked);
+        locked := locked || array(
+            select ctid from lanes where destination = target and due_at <= now()
+            order by due_at limit due_count for update skip locked);
     end if;
     if coalesce(cardinality(locked), 0) = 0 then
         return;
@@ -202,9 +209,11 @@ begin
     select l.subject, l.ctid::text, l.state, nullif(l.due_at, 'infinity'), l.seat, l.effect_id,
            l.failures, l.failing_since, queue.pending,
            case when l.effect_id is null or l.effect_id = any(queue.pending) then false
-                else (select status from effects where id = l.effect_id) is distinct from 'pending' end,
+                else (select status from effects where id = l.effect_id)
+                     is distinct from 'pending' end,
            l.state = 'blocked' and exists (
-               select from (select status from effects where subject = l.subject and destination = target
+               select from (select status from effects
+                            where subject = l.subject and destination = target
                             and (finished_at is null or status = 'dead') offset 0) as unfinished
                where status = 'dead' offset 0),
            now(), coalesce(paused, 0), coalesce(stopped, true)
@@ -257,7 +266,8 @@ begin
     if cardinality(to_send) > 0 then
         return query
         select f, (select body from payloads where id = (f).payload_id and (f).size <= small_body),
-               (select body from payloads where id = (f).id and (f).own_data and (f).size <= small_body)
+               (select body from payloads
+                where id = (f).id and (f).own_data and (f).size <= small_body)
         from unnest(to_send) as wanted (id) cross join lateral (
             select effect_parts from effect_parts where id = wanted.id offset 0) as found (f);
     end if;
@@ -285,7 +295,8 @@ alter table lanes add column state text not null default 'due'
 
 create function name_lane_state() returns trigger language plpgsql as $$
 begin
-    new.state := case when new.due_at is null then 'blocked' when new.due_at = 'infinity' then 'leased'
+    new.state := case when new.due_at is null then 'blocked'
+                      when new.due_at = 'infinity' then 'leased'
                       when new.due_at > now() then 'waiting' else 'due' end;
     return new;
 end $$;

@@ -18,8 +18,14 @@ pub fn measure(events: u64) {
     // One connection, so that the events arrive in order and each has its effect.
     let time_each = |source, numbers: std::ops::Range<u64>, done: &dyn Fn() -> u64| {
         let (address, began) = (stack.gateway.ingest.replace("http://", ""), Instant::now());
-        let load =
-            Load { address, source, numbers: numbers.clone(), entities: 1, connections: 1, rate: None };
+        let load = Load {
+            address,
+            source,
+            numbers: numbers.clone(),
+            entities: 1,
+            connections: 1,
+            rate: None,
+        };
         assert_eq!(load.send().not_2xx, 0);
         await_count(numbers.end, done);
         format!(
@@ -30,16 +36,25 @@ pub fn measure(events: u64) {
 
     let delivered = || application.received();
     time_each("shop", 0..10, &delivered);
-    report("one entity, receipt to effect, after 10 events", time_each("shop", 10..10 + SAMPLE, &delivered));
+    report(
+        "one entity, receipt to effect, after 10 events",
+        time_each("shop", 10..10 + SAMPLE, &delivered),
+    );
     time_each("shop", 10 + SAMPLE..events, &delivered);
-    report(&format!("  after {events} events"), time_each("shop", events..events + SAMPLE, &delivered));
+    report(
+        &format!("  after {events} events"),
+        time_each("shop", events..events + SAMPLE, &delivered),
+    );
     application.take_delays();
 
     // Number 0 is withheld.
     let (held, many) =
         (|| stack.get("/stats")["events"]["held"].as_u64().unwrap(), (events / 10).max(2 * SAMPLE));
     time_each("ledger", 0..10, &held);
-    report("one entity, receipt to held, with 10 held", time_each("ledger", 10..10 + SAMPLE, &held));
+    report(
+        "one entity, receipt to held, with 10 held",
+        time_each("ledger", 10..10 + SAMPLE, &held),
+    );
     time_each("ledger", 10 + SAMPLE..many, &held);
     report(&format!("  with {many} held"), time_each("ledger", many..many + SAMPLE, &held));
 

@@ -12,10 +12,15 @@ pub fn baseline() -> f64 {
     assert_eq!(database.sql("show fsync")[0][0], "on");
     database.sql("create table baseline (key uuid primary key, body text not null)");
     let script = folder.path().join("insert.sql");
-    std::fs::write(&script, "insert into baseline values (gen_random_uuid(), repeat('x', 1024));").unwrap();
+    std::fs::write(&script, "insert into baseline values (gen_random_uuid(), repeat('x', 1024));")
+        .unwrap();
     let arguments = ["-n", "-M", "prepared", "-c", "64", "-j", "2", "-T", "15", "-f"];
-    let output =
-        Command::new(tool("pgbench")).args(arguments).arg(script).arg(&database.url).output().unwrap();
+    let output = Command::new(tool("pgbench"))
+        .args(arguments)
+        .arg(script)
+        .arg(&database.url)
+        .output()
+        .unwrap();
     let output = String::from_utf8_lossy(&output.stdout);
     let rate = output
         .split("tps = ")
@@ -31,19 +36,24 @@ pub struct Usage(Vec<(&'static str, u64)>);
 
 impl Usage {
     pub fn now(stack: &Stack) -> Self {
-        let processes =
-            std::fs::read_dir("/proc").unwrap().flatten().filter(|entry| !entry.path().is_symlink());
+        let processes = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter(|entry| !entry.path().is_symlink());
         let stats = Vec::from_iter(
             processes.filter_map(|entry| std::fs::read_to_string(entry.path().join("stat")).ok()),
         );
         let of = |mark: String, fields: usize| {
             let ticks = |stat: &String| -> u64 {
-                let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(fields);
+                let times =
+                    stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(fields);
                 times.filter_map(|field| field.parse::<u64>().ok()).sum()
             };
             stats
                 .iter()
-                .filter(|stat| stat.starts_with(&mark) || (mark.starts_with('(') && stat.contains(&mark)))
+                .filter(|stat| {
+                    stat.starts_with(&mark) || (mark.starts_with('(') && stat.contains(&mark))
+                })
                 .map(ticks)
                 .sum()
         };

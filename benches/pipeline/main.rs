@@ -1,6 +1,11 @@
-//! Measures the real executable against PostgreSQL and RabbitMQ on one machine. `scripts/bench` runs it.
+//! Measures the real executable against PostgreSQL and RabbitMQ on one machine. `scripts/bench`
+//! runs it.
 
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark that fails has no figure to give")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a benchmark that fails has no figure to give"
+)]
 
 #[path = "../../tests/it/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the benchmark uses a part of it")]
@@ -23,7 +28,8 @@ use crate::throughput::Shop;
 struct Arguments {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// Events in one measurement of the rate. The backlog is five times this, and the full store ten.
+    /// Events in one measurement of the rate. The backlog is five times this, and the full store
+    /// ten.
     #[arg(long, default_value_t = 100_000)]
     events: u64,
     /// Cargo passes it.
@@ -53,7 +59,8 @@ pub fn report(measure: &str, figure: impl std::fmt::Display) {
 fn main() {
     let Arguments { parts, events, .. } = Arguments::parse();
     let wanted = |part| parts.is_empty() || parts.contains(&part);
-    let baseline = [Part::Rate, Part::Backlog, Part::Full].into_iter().any(wanted).then(machine::baseline);
+    let baseline =
+        [Part::Rate, Part::Backlog, Part::Full].into_iter().any(wanted).then(machine::baseline);
     if wanted(Part::Rate) || wanted(Part::Full) {
         let mut shop = Shop::open(baseline);
         let before = shop.end_to_end("end to end", events);
@@ -62,7 +69,8 @@ fn main() {
         }
         if wanted(Part::Full) {
             shop.fill_to(10 * events);
-            let after = shop.end_to_end(&format!("end to end, {} events stored", 10 * events), events);
+            let after =
+                shop.end_to_end(&format!("end to end, {} events stored", 10 * events), events);
             report("  against the rate before", format_args!("{:.2} ×", after / before));
             shop.disk();
             pages::measure(&shop.stack);

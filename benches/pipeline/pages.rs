@@ -10,7 +10,8 @@ use crate::visitor::Visitor;
 
 const TRIES: usize = 5;
 
-/// Filters that match everything, and filters that match nothing: without an index those read it all.
+/// Filters that match everything, and filters that match nothing: without an index those read it
+/// all.
 const LISTS: &str = "
     /stats /overview /unknowns /destinations /handlers /audit /jobs /reconciliations /deliveries
     /events /events?source=shop&limit=1000 /events?source=ledger /events?status=applied /events?status=review
@@ -28,7 +29,9 @@ pub fn measure(stack: &Stack) {
     let mut visitor = Visitor::signed_in(stack, "admin");
     slowest("dashboard", PAGES, |path| visitor.get(path));
     slowest("operator API", LISTS, |path| stack.call("admin", "GET", path, Value::Null));
-    slowest("scrape", "/metrics", |path| request("GET", &format!("{}{path}", stack.gateway.ops), &[], []));
+    slowest("scrape", "/metrics", |path| {
+        request("GET", &format!("{}{path}", stack.gateway.ops), &[], [])
+    });
 }
 
 /// Reports the slowest of all the tries of all the paths.
@@ -41,6 +44,7 @@ fn slowest(what: &str, paths: &str, mut get: impl FnMut(&str) -> Answer) {
     let worst = |path| ((0..TRIES).map(|_| time(path)).max().unwrap_or(Duration::ZERO), path);
     let mut times = Vec::from_iter(paths.split_whitespace().map(worst));
     times.sort();
-    let shown = times.iter().rev().take(3).map(|(time, path)| format!("{} ms {path}", time.as_millis()));
+    let shown =
+        times.iter().rev().take(3).map(|(time, path)| format!("{} ms {path}", time.as_millis()));
     report(&format!("{what}, the slowest of {}", times.len()), Vec::from_iter(shown).join(", "));
 }

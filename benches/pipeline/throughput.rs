@@ -68,7 +68,10 @@ impl Shop {
         self.quieten();
         let (events, usage) = ((rate * 45.0) as u64, Usage::now(&self.stack));
         assert_eq!(self.send(events, 32, Some(rate)).not_2xx, 0);
-        report(&format!("receipt to effect at {rate:.0} /s"), percentiles(self.await_effects(events)));
+        report(
+            &format!("receipt to effect at {rate:.0} /s"),
+            percentiles(self.await_effects(events)),
+        );
         usage.report_since(&self.stack, events);
     }
 
@@ -82,7 +85,8 @@ impl Shop {
         report("  answers", format_args!("{} not 2xx; {}", sent.not_2xx, percentiles(sent.times)));
 
         self.stack.worker = self.stack.spawn("worker", &[]);
-        let (usage, began, events) = (Usage::now(&self.stack), Instant::now(), events - sent.not_2xx as u64);
+        let (usage, began, events) =
+            (Usage::now(&self.stack), Instant::now(), events - sent.not_2xx as u64);
         self.await_effects(events);
         self.report_rate(&format!("working off that backlog of {events}"), events, began);
         usage.report_since(&self.stack, events);
@@ -99,7 +103,8 @@ impl Shop {
         self.fill_to(events);
         let (began, request) =
             (Instant::now(), json!({ "source": "shop", "mode": "rebuild", "reason": "benchmark" }));
-        let job = format!("/replays/{}", self.stack.act("/replays", request)["id"].as_str().unwrap());
+        let job =
+            format!("/replays/{}", self.stack.act("/replays", request)["id"].as_str().unwrap());
         await_count(ENTITIES.min(events), || {
             std::thread::sleep(Duration::from_millis(200));
             self.stack.get(&job)["done"].as_u64().unwrap()
@@ -132,7 +137,9 @@ impl Shop {
     }
 
     fn size(&self) -> u64 {
-        self.stack.database.sql("select pg_database_size(current_database())")[0][0].parse().unwrap()
+        self.stack.database.sql("select pg_database_size(current_database())")[0][0]
+            .parse()
+            .unwrap()
     }
 
     fn send(&mut self, events: u64, connections: usize, rate: Option<f64>) -> Sent {
@@ -155,7 +162,11 @@ impl Shop {
     }
 
     fn report_memory(&self) {
-        let (gateway, worker) = (peak_memory(self.stack.gateway.pid()), peak_memory(self.stack.worker.pid()));
-        report("  peak resident memory", format_args!("gateway {gateway} MiB, worker {worker} MiB"));
+        let (gateway, worker) =
+            (peak_memory(self.stack.gateway.pid()), peak_memory(self.stack.worker.pid()));
+        report(
+            "  peak resident memory",
+            format_args!("gateway {gateway} MiB, worker {worker} MiB"),
+        );
     }
 }

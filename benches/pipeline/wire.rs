@@ -28,7 +28,8 @@ pub struct Load {
     pub numbers: std::ops::Range<u64>,
     pub entities: u64,
     pub connections: usize,
-    /// Events a second, whatever the answers do; or else each connection sends when it has its answer.
+    /// Events a second, whatever the answers do; or else each connection sends when it has its
+    /// answer.
     pub rate: Option<f64>,
 }
 
@@ -42,9 +43,11 @@ impl Load {
     pub fn send(self) -> Sent {
         let (next, began) = (Arc::new(AtomicU64::new(self.numbers.start)), Instant::now());
         let all = RUNTIME.block_on(async {
-            JoinSet::from_iter((0..self.connections).map(|_| self.clone().connection(next.clone(), began)))
-                .join_all()
-                .await
+            JoinSet::from_iter(
+                (0..self.connections).map(|_| self.clone().connection(next.clone(), began)),
+            )
+            .join_all()
+            .await
         });
         Sent {
             not_2xx: all.iter().map(|sent| sent.not_2xx).sum(),
@@ -57,22 +60,29 @@ impl Load {
         stream.set_nodelay(true).unwrap();
         let (mut sent, mut answer) = (Sent::default(), Vec::new());
         // Random, so that nothing gains by compressing it.
-        let padding = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2 * BODY_BYTES));
-        while let Some(number) = Some(next.fetch_add(1, Relaxed)).filter(|number| *number < self.numbers.end)
+        let padding =
+            String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2 * BODY_BYTES));
+        while let Some(number) =
+            Some(next.fetch_add(1, Relaxed)).filter(|number| *number < self.numbers.end)
         {
             // Times count from when an event was due, so that a stall shows in all that it delayed.
-            let due = self
-                .rate
-                .map(|rate| began + Duration::from_secs_f64((number - self.numbers.start) as f64 / rate));
+            let due = self.rate.map(|rate| {
+                began + Duration::from_secs_f64((number - self.numbers.start) as f64 / rate)
+            });
             if let Some(due) = due {
                 tokio::time::sleep_until(due.into()).await;
             }
             let due = due.unwrap_or_else(Instant::now);
             stream
-                .write_all(self.request(number, due, &padding[fastrand::usize(..BODY_BYTES)..]).as_bytes())
+                .write_all(
+                    self.request(number, due, &padding[fastrand::usize(..BODY_BYTES)..]).as_bytes(),
+                )
                 .await
                 .unwrap();
-            assert!(read_message(&mut stream, &mut answer).await, "the gateway closed a connection");
+            assert!(
+                read_message(&mut stream, &mut answer).await,
+                "the gateway closed a connection"
+            );
             sent.times.push(due.elapsed());
             sent.not_2xx += usize::from(!answer.starts_with(b"HTTP/1.1 2"));
         }
@@ -80,8 +90,11 @@ impl Load {
     }
 
     fn request(&self, number: u64, due: Instant, padding: &str) -> String {
-        let (key, entity, at) =
-            (format!("evt_{:032x}", fastrand::u128(..)), number % self.entities, 1 + number / self.entities);
+        let (key, entity, at) = (
+            format!("evt_{:032x}", fastrand::u128(..)),
+            number % self.entities,
+            1 + number / self.entities,
+        );
         let due = due.saturating_duration_since(*START).as_micros();
         let mut body = format!(
             r#"{{"id":"{key}","type":"order.updated","at":{at},"data":{{"id":"o_{entity}","status":"confirmed","due":{due},"note":""#
@@ -109,8 +122,10 @@ impl Application {
     pub fn start() -> Self {
         LazyLock::force(&START);
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let application =
-            Self { url: format!("http://{}/", listener.local_addr().unwrap()), delays: Arc::default() };
+        let application = Self {
+            url: format!("http://{}/", listener.local_addr().unwrap()),
+            delays: Arc::default(),
+        };
         let serving = application.clone();
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -156,7 +171,8 @@ async fn read_message(stream: &mut TcpStream, message: &mut Vec<u8>) -> bool {
 }
 
 fn number_after(text: &[u8], label: &[u8]) -> Option<u64> {
-    let digits =
-        text[memmem::find(text, label)? + label.len()..].iter().take_while(|byte| byte.is_ascii_digit());
+    let digits = text[memmem::find(text, label)? + label.len()..]
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit());
     Some(digits.fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
 }

@@ -7,7 +7,10 @@ use crate::support::*;
 /// The exit status, and all that was printed.
 fn run(command: &mut Command) -> (i32, String) {
     let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 #[track_caller]
@@ -32,7 +35,8 @@ fn init_writes_a_file_that_check_accepts_and_never_overwrites_one() {
     assert_eq!(run(&mut within(&["check", "--no-secrets"])).0, 0);
     let (code, said) = run(&mut within(&["check"]));
     assert!(
-        code == 2 && said.contains("database.url: the environment variable DATABASE_URL is not set"),
+        code == 2
+            && said.contains("database.url: the environment variable DATABASE_URL is not set"),
         "{said}"
     );
 }
@@ -59,7 +63,8 @@ fn migrate_is_safe_twice_at_once_and_the_services_insist_on_it() {
     for role in ["gateway", "worker"] {
         fails_saying(setup.command().arg(role), 1, "run `hookrail migrate`");
     }
-    let racing = [(); 4].map(|()| setup.command().arg("migrate").stdout(Stdio::piped()).spawn().unwrap());
+    let racing =
+        [(); 4].map(|()| setup.command().arg("migrate").stdout(Stdio::piped()).spawn().unwrap());
     let outputs = racing.map(|child| child.wait_with_output().unwrap());
     assert!(outputs.iter().all(|output| output.status.success()));
     assert_eq!(outputs.iter().filter(|output| output.stdout.starts_with(b"Applied")).count(), 1);
@@ -78,7 +83,11 @@ fn a_server_that_cannot_be_used_gets_one_message_without_its_password() {
 
     setup.database_url = format!("postgres://hookrail:hidden@127.0.0.1:{}/hookrail", free_port());
     for command in ["migrate", "gateway", "worker"] {
-        fails_saying(setup.command().arg(command), 1, "check that it runs, and that `database.url` is right");
+        fails_saying(
+            setup.command().arg(command),
+            1,
+            "check that it runs, and that `database.url` is right",
+        );
         assert!(!run(setup.command().arg(command)).1.contains("hidden"));
     }
 }
@@ -124,7 +133,9 @@ fn dev_needs_no_migration_and_no_application_and_shows_what_send_sent() {
 
     assert!(dev.log().contains(r"order o_1\u{1b}[2J, cancelled, at 13 → applied"), "{}", dev.log());
     assert_eq!(
-        setup.database.count("payloads where convert_from(headers, 'UTF8') like '%x-note:by hand%'"),
+        setup
+            .database
+            .count("payloads where convert_from(headers, 'UTF8') like '%x-note:by hand%'"),
         3
     );
     dev.stop();
@@ -143,8 +154,10 @@ fn a_change_of_rules_under_which_positions_do_not_compare_is_reported_until_a_re
     stack.restart(&changed);
     assert!(stack.worker.log().contains("rebuild the source"));
 
-    let job = stack
-        .act("/replays", serde_json::json!({ "source": "shop", "mode": "rebuild", "reason": "new rules" }));
+    let job = stack.act(
+        "/replays",
+        serde_json::json!({ "source": "shop", "mode": "rebuild", "reason": "new rules" }),
+    );
     stack.await_job(&job);
     stack.restart(&changed);
     assert!(!stack.worker.log().contains("rebuild the source"));
@@ -155,6 +168,10 @@ fn completions_and_presets_are_printed_without_settings() {
     assert!(run(hookrail().args(["completions", "bash"])).1.contains("--all-orders"));
     assert_eq!(run(hookrail().arg("preset")).1.lines().count(), 17);
     assert!(
-        run(hookrail().args(["preset", "stripe"])).1.parse::<toml::Table>().unwrap().contains_key("entities")
+        run(hookrail().args(["preset", "stripe"]))
+            .1
+            .parse::<toml::Table>()
+            .unwrap()
+            .contains_key("entities")
     );
 }

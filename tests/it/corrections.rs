@@ -17,7 +17,8 @@ fn with_corrected_key(keys: &str) -> String {
 
 /// The same, whose entities' ids have.
 fn with_corrected_id() -> String {
-    let corrected = "id = { first = [['/account', '/data/id'], '/data/id'] }\nformer_id = '/data/id'";
+    let corrected =
+        "id = { first = [['/account', '/data/id'], '/data/id'] }\nformer_id = '/data/id'";
     source("shop", "", BY_VERSION).replace("id = '/data/id'", corrected) + APP
 }
 
@@ -48,10 +49,10 @@ fn told(stack: &Stack) -> Vec<String> {
 
 #[test]
 fn a_key_that_another_kind_reuses_is_noticed_also_after_the_rules_have_changed() {
-    let parcels = "[sources.shop.entities.parcel]\nid = '/data/id'\norder = 'version'\nposition = '/scan'\n";
+    let parcels =
+        "[sources.shop.entities.parcel]\nid = '/data/id'\norder = 'version'\nposition = '/scan'\n";
     let mut stack = Stack::start(before() + parcels);
-    let parcel =
-        |key: &str| json!({ "id": key, "type": "parcel.scanned", "scan": 1, "data": { "id": "p_1" } });
+    let parcel = |key: &str| json!({ "id": key, "type": "parcel.scanned", "scan": 1, "data": { "id": "p_1" } });
     stack.play("shop", [change("o_1", 1), change("o_1", 2), parcel("o_1@1"), parcel("o_1@1")]);
 
     stack.restart(before().replace("'/at'", "{ from = '/at', format = '{}0' }") + parcels);
@@ -65,8 +66,7 @@ fn after_a_key_is_corrected_a_retry_is_still_a_duplicate_and_another_event_is_no
     let mut stack = Stack::start(before());
     stack.play("shop", [keyed("eu", "e1", "o_1")]);
     stack.restart(with_corrected_key("split = '/items/*'"));
-    let both =
-        json!({ "items": [keyed("eu", "e1", "o_1"), keyed("eu", "e1", "o_1"), keyed("us", "e1", "o_2")] });
+    let both = json!({ "items": [keyed("eu", "e1", "o_1"), keyed("eu", "e1", "o_1"), keyed("us", "e1", "o_2")] });
     stack.play("shop", [both.clone(), both, keyed("eu", "e1", "o_1")]);
     assert_eq!([stack.outcomes("shop", "o_1"), stack.outcomes("shop", "o_2")], [["applied"]; 2]);
     assert_eq!(told(&stack), ["o_1 eu 1", "o_2 us 1"]);
@@ -75,13 +75,19 @@ fn after_a_key_is_corrected_a_retry_is_still_a_duplicate_and_another_event_is_no
 #[test]
 fn a_gateway_with_the_former_key_stores_no_event_again_and_every_key_is_purged_with_its_event() {
     let mut stack = Stack::start(before());
-    stack.setup.settings =
-        with_corrected_key("").replace("['/account', '/id']", "{ first = [['/account', '/id'], '/id'] }");
+    stack.setup.settings = with_corrected_key("")
+        .replace("['/account', '/id']", "{ first = [['/account', '/id'], '/id'] }");
     let corrected = stack.spawn("gateway", &[]);
     let post = |event: Value| {
         let body = event.to_string();
         assert_eq!(
-            request("POST", &format!("{}/in/shop", corrected.ingest), &signed(body.as_bytes()), body).status,
+            request(
+                "POST",
+                &format!("{}/in/shop", corrected.ingest),
+                &signed(body.as_bytes()),
+                body
+            )
+            .status,
             200
         );
     };
@@ -91,10 +97,15 @@ fn a_gateway_with_the_former_key_stores_no_event_again_and_every_key_is_purged_w
     // Its own key is the first one's former key.
     (0..2).for_each(|_| post(keyed("", "e1", "o_3")));
     stack.settle();
-    assert_eq!(["o_1", "o_2", "o_3"].map(|entity| stack.outcomes("shop", entity)), [["applied"]; 3]);
+    assert_eq!(
+        ["o_1", "o_2", "o_3"].map(|entity| stack.outcomes("shop", entity)),
+        [["applied"]; 3]
+    );
 
     stack.restart(format!("retention = {{ payloads = '1ms', event_keys = '1ms' }}\n{}", before()));
-    until("no key is left", || stack.database.count("event_keys") + stack.database.count("key_aliases") == 0);
+    until("no key is left", || {
+        stack.database.count("event_keys") + stack.database.count("key_aliases") == 0
+    });
 }
 
 #[test]
@@ -118,14 +129,22 @@ fn after_an_id_is_corrected_an_entity_stays_with_its_object_and_the_others_get_t
     stack.play("shop", [order("us", "gold", 5), order("eu", "gold", 10)]);
     stack.restart(with_corrected_id());
     let stragglers = [order("us", "gold", 4), order("eu", "gold", 9)];
-    let news =
-        [order("us", "gold", 6), order("eu", "gold", 11), order("br", "gold", 1), order("eu", "new", 1)];
+    let news = [
+        order("us", "gold", 6),
+        order("eu", "gold", 11),
+        order("br", "gold", 1),
+        order("eu", "new", 1),
+    ];
     stack.play("shop", stragglers.into_iter().chain(news));
-    let expected = ["gold us 5", "gold eu 10", "us:gold us 6", "gold eu 11", "br:gold br 1", "eu:new eu 1"];
+    let expected =
+        ["gold us 5", "gold eu 10", "us:gold us 6", "gold eu 11", "br:gold br 1", "eu:new eu 1"];
     assert_eq!(told(&stack), expected);
 
     stack.await_job(
-        &stack.act("/replays", json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" })),
+        &stack.act(
+            "/replays",
+            json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" }),
+        ),
     );
     stack.settle();
     assert_eq!(told(&stack), expected);

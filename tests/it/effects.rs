@@ -29,9 +29,12 @@ fn a_destination_gets_only_what_it_is_narrowed_to() {
         ("by_source", "sources = ['other']"),
     ];
     let sources = source("lamps", "", BY_VERSION) + &source("other", "", BY_VERSION);
-    let stack = Stack::start(sources + &narrowed.map(|(name, keys)| destination(name, keys)).concat());
+    let stack =
+        Stack::start(sources + &narrowed.map(|(name, keys)| destination(name, keys)).concat());
     let mut events = Vec::from_iter(
-        (1..).zip(["off", "on", "bright", "off", "bright"]).map(|(at, state)| event("l_1", at, state)),
+        (1..)
+            .zip(["off", "on", "bright", "off", "bright"])
+            .map(|(at, state)| event("l_1", at, state)),
     );
     events[3]["type"] = "order.dimmed".into();
     stack.play("lamps", events);
@@ -61,9 +64,9 @@ fn a_dead_effect_blocks_its_entity_unless_on_dead_says_to_continue() {
             + &destination("continuing", &format!("{brief}\non_dead = 'continue'"))
     };
     let mut stack = Stack::start(settings("block"));
-    stack
-        .outside
-        .respond(|call| Reply::status(if call.json["entity"]["state"] == "refused" { 500 } else { 200 }));
+    stack.outside.respond(|call| {
+        Reply::status(if call.json["entity"]["state"] == "refused" { 500 } else { 200 })
+    });
     assert_eq!(stack.post("shop", &event("o_1", 1, "refused")), 200);
     until("both effects are dead", || stack.get("/stats")["effects"]["dead"] == 2);
     for event in [event("o_1", 2, "later"), event("o_2", 1, "other")] {
@@ -83,11 +86,13 @@ fn a_dead_effect_blocks_its_entity_unless_on_dead_says_to_continue() {
 
 #[test]
 fn the_concurrency_limit_holds_across_workers_and_no_transaction_is_open_during_a_call() {
-    let (stack, gate) = (Stack::start(shop() + "concurrency = 3\ntimeout = '5m'"), CancellationToken::new());
+    let (stack, gate) =
+        (Stack::start(shop() + "concurrency = 3\ntimeout = '5m'"), CancellationToken::new());
     let _second = stack.spawn("worker", &[]);
     let held = Reply::status(200).held_until(&gate);
     stack.outside.respond(move |_| held.clone());
-    (0..10).for_each(|number| assert_eq!(stack.post("shop", &change(&format!("o_{number}"), 1)), 200));
+    (0..10)
+        .for_each(|number| assert_eq!(stack.post("shop", &change(&format!("o_{number}"), 1)), 200));
     stack.decided();
 
     until("the slots are full", || stack.outside.calls(|_| true).len() >= 3);
@@ -109,7 +114,8 @@ fn the_concurrency_limit_holds_across_workers_and_no_transaction_is_open_during_
 fn a_rate_limit_spaces_the_calls() {
     let mut stack = Stack::start(shop() + "rate_limit = '10/s'");
     stack.worker.stop();
-    (0..21).for_each(|number| assert_eq!(stack.post("shop", &change(&format!("o_{number}"), 1)), 200));
+    (0..21)
+        .for_each(|number| assert_eq!(stack.post("shop", &change(&format!("o_{number}"), 1)), 200));
     let began = std::time::Instant::now();
     stack.worker = stack.spawn("worker", &[]);
     stack.settle();
@@ -123,23 +129,31 @@ fn a_redirect_is_a_failure_and_is_not_followed() {
     stack.outside.respond(move |_| answers.next().unwrap_or(Reply::status(204)));
     stack.play("shop", [change("o_1", 1)]);
 
-    let calls =
-        Vec::from_iter(stack.outside.calls(|_| true).into_iter().map(|call| (call.path, call.status)));
+    let calls = Vec::from_iter(
+        stack.outside.calls(|_| true).into_iter().map(|call| (call.path, call.status)),
+    );
     assert_eq!(calls, [("/app".into(), 307), ("/app".into(), 204)]);
-    let effect =
-        stack.get(&format!("/effects/{}", stack.outside.effects("app", "o_1")[0]["id"].as_str().unwrap()));
-    let recorded = effect["attempts"].as_array().unwrap().iter().map(|attempt| &attempt["http_status"]);
+    let effect = stack.get(&format!(
+        "/effects/{}",
+        stack.outside.effects("app", "o_1")[0]["id"].as_str().unwrap()
+    ));
+    let recorded =
+        effect["attempts"].as_array().unwrap().iter().map(|attempt| &attempt["http_status"]);
     assert_eq!(Vec::from_iter(recorded), [307, 204]);
 }
 
 #[test]
 fn an_effect_carries_the_destinations_headers_and_a_signature_under_each_key() {
-    let stack = Stack::start(shop() + "old_secret = '$old_secret'\nheaders = { X-Tenant = 'north' }");
+    let stack =
+        Stack::start(shop() + "old_secret = '$old_secret'\nheaders = { X-Tenant = 'north' }");
     stack.play("shop", [change("o_1", 1)]);
 
     let call = stack.outside.attempts("app", "o_1").remove(0);
     assert!(call.is_signed_with(SECRET) && call.is_signed_with(OLD_SECRET));
-    assert_eq!((&*call.headers["x-tenant"], &*call.headers["content-type"]), ("north", "application/json"));
+    assert_eq!(
+        (&*call.headers["x-tenant"], &*call.headers["content-type"]),
+        ("north", "application/json")
+    );
 }
 
 #[test]

@@ -43,15 +43,24 @@ fn odd_bodies_and_ids_reach_the_application_unchanged() {
         assert_eq!(send(&stack, "shop", &[own], bytes).status, 200, "{own:?}");
     }
     let long = "é".repeat(512);
-    let ids = ["gid://shop/Order/1?x=%41#y", "Größe 1", "'; --", "a\0b", "a\u{fffd}b", "a\\0b", "042", &long];
+    let ids = [
+        "gid://shop/Order/1?x=%41#y",
+        "Größe 1",
+        "'; --",
+        "a\0b",
+        "a\u{fffd}b",
+        "a\\0b",
+        "042",
+        &long,
+    ];
     for id in ids {
         let mut event = event(id, 1, "Käse");
         event["id"] = id.into();
         assert_eq!(stack.post("shop", &event), 200, "{id:?}");
     }
-    let data =
-        r#"{"id":1234567890123456789012345,"status":"on","nul":"a\u0000b","half":"\ud83d","n":1.10e400}"#;
-    let exact = format!(r#"{{"id":"exact","type":"order.updated","at":9007199254740993,"data":{data}}}"#);
+    let data = r#"{"id":1234567890123456789012345,"status":"on","nul":"a\u0000b","half":"\ud83d","n":1.10e400}"#;
+    let exact =
+        format!(r#"{{"id":"exact","type":"order.updated","at":9007199254740993,"data":{data}}}"#);
     assert_eq!(send(&stack, "shop", &[], &exact).status, 200);
 
     let (good, mut bad) = (event("good", 1, "on"), event("bad", 1, "on"));
@@ -69,11 +78,15 @@ fn odd_bodies_and_ids_reach_the_application_unchanged() {
         let told = Vec::from_iter(
             stack.outside.effects("app", id).iter().map(|effect| effect["entity"]["data"].clone()),
         );
-        assert_eq!((&told[..], &stack.entity("shop", id)["data"]), (&[data.clone()][..], &data), "{id:?}");
+        assert_eq!(
+            (&told[..], &stack.entity("shop", id)["data"]),
+            (&[data.clone()][..], &data),
+            "{id:?}"
+        );
     }
-    let verbatim = stack
-        .outside
-        .calls(|call| String::from_utf8_lossy(&call.body).contains(&format!(r#""payload":{exact}"#)));
+    let verbatim = stack.outside.calls(|call| {
+        String::from_utf8_lossy(&call.body).contains(&format!(r#""payload":{exact}"#))
+    });
     let entity = format!(r#""position":"9007199254740993","deleted":false,"data":{data}"#);
     assert!(verbatim.len() == 1 && String::from_utf8_lossy(&verbatim[0].body).contains(&entity));
     assert_eq!(
@@ -109,9 +122,13 @@ fn input_past_a_limit_is_refused_with_the_limit_and_authentic_bytes_are_kept() {
 
     // Neither is waited for: a body that is declared too large, and one that never comes.
     for (source, length, status) in [("shop", 1 << 30, "413"), ("slow", 10, "408")] {
-        let mut stream = TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
-        write!(stream, "POST /in/{source} HTTP/1.1\r\nhost: test\r\ncontent-length: {length}\r\n\r\n")
-            .unwrap();
+        let mut stream =
+            TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
+        write!(
+            stream,
+            "POST /in/{source} HTTP/1.1\r\nhost: test\r\ncontent-length: {length}\r\n\r\n"
+        )
+        .unwrap();
         let mut line = [0; 12];
         stream.read_exact(&mut line).unwrap();
         assert!(line.ends_with(status.as_bytes()), "{source}");
@@ -120,7 +137,10 @@ fn input_past_a_limit_is_refused_with_the_limit_and_authentic_bytes_are_kept() {
     let mut too_long = event("x", 1, "on");
     too_long["data"]["id"] = "x".repeat(1025).into();
     stack.play("shop", [json!([too_long, event("fine", 1, "on")])]);
-    assert_eq!(stack.get("/events?source=shop&reason=unreadable")["items"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        stack.get("/events?source=shop&reason=unreadable")["items"].as_array().unwrap().len(),
+        1
+    );
     assert_eq!(stack.outside.revisions("fine"), [1]);
 }
 
@@ -130,7 +150,8 @@ fn githubs_largest_body_goes_through() {
         "[sources.github]\npreset = 'github'\nsecrets = [{{ id = 'k', value = 'a key' }}]\n{APP}timeout = '60s'"
     ));
     let commit = format!(r#"{{"message":"{}"}}"#, "x".repeat(1010));
-    let body = format!(r#"{{"ref":"refs/heads/main","commits":[{}]}}"#, vec![commit; 25 << 10].join(","));
+    let body =
+        format!(r#"{{"ref":"refs/heads/main","commits":[{}]}}"#, vec![commit; 25 << 10].join(","));
     assert!(body.len() > 25 << 20);
     let file = stack.folder.path().join("push.json");
     std::fs::write(&file, &body).unwrap();

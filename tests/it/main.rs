@@ -1,4 +1,5 @@
-//! Tests of the real executable against real PostgreSQL and RabbitMQ. `scripts/test` starts the servers.
+//! Tests of the real executable against real PostgreSQL and RabbitMQ. `scripts/test` starts the
+//! servers.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails is a test that fails")]
 
@@ -10,7 +11,10 @@ mod dashboard;
 mod effects;
 mod faults;
 mod input;
+mod lanes;
+mod library;
 mod manual;
+mod migrations;
 mod monitoring;
 mod operator;
 mod ordering;

@@ -11,7 +11,8 @@ fn root() -> PathBuf {
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let found = paths.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
+    let found =
+        paths.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
     found.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }
 
@@ -30,13 +31,15 @@ fn the_reference_lists_exactly_the_metrics_that_are_served_with_their_labels() {
     until("the delivery is counted", || stack.gateway.metrics().contains("last_delivery"));
 
     let scrape = stack.gateway.metrics() + &stack.worker.metrics();
-    let samples =
-        scrape.lines().filter(|line| !line.starts_with('#') && !line.starts_with("hookrail_process_"));
-    let served = samples.filter(|line| !line.contains("_bucket{") && !line.contains("_sum{")).map(|line| {
-        let (name, labels) = line.split_once(['{', ' ']).unwrap();
-        let labels = labels.split(',').filter_map(|label| Some(label.split_once('=')?.0));
-        (name.trim_end_matches("_count"), BTreeSet::from_iter(labels))
-    });
+    let samples = scrape
+        .lines()
+        .filter(|line| !line.starts_with('#') && !line.starts_with("hookrail_process_"));
+    let served =
+        samples.filter(|line| !line.contains("_bucket{") && !line.contains("_sum{")).map(|line| {
+            let (name, labels) = line.split_once(['{', ' ']).unwrap();
+            let labels = labels.split(',').filter_map(|label| Some(label.split_once('=')?.0));
+            (name.trim_end_matches("_count"), BTreeSet::from_iter(labels))
+        });
     let page = read("docs/metrics.md");
     let listed = page.lines().filter(|line| line.starts_with("| `hookrail_")).map(|line| {
         let cells = Vec::from_iter(line.split('|'));
@@ -47,8 +50,10 @@ fn the_reference_lists_exactly_the_metrics_that_are_served_with_their_labels() {
 
 #[test]
 fn every_test_that_the_reliability_page_names_exists() {
-    let (page, tests) =
-        (read("docs/reliability.md"), String::from_iter(files(&root().join("tests"), "rs").iter().map(read)));
+    let (page, tests) = (
+        read("docs/reliability.md"),
+        String::from_iter(files(&root().join("tests"), "rs").iter().map(read)),
+    );
     let named = Vec::from_iter(quoted(&page).filter(|name| name.matches('_').count() > 3));
     assert!(named.len() > 20);
     for name in named {
@@ -78,7 +83,11 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
                     line.starts_with('#') && anchor(line.trim_start_matches(['#', ' '])) == fragment
                 })
             };
-            assert!(target.exists() && (fragment.is_empty() || has_heading()), "{}: {link}", page.display());
+            assert!(
+                target.exists() && (fragment.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

@@ -8,7 +8,8 @@ const RULES: &str = include_str!("../../deploy/prometheus/rules.yml");
 const RUNBOOK: &str = include_str!("../../docs/operations.md");
 const GRAFANA: &str = include_str!("../../deploy/grafana/hookrail.json");
 
-/// Each metric that a text names, with its `label="value"` matchers. Those with a pattern give `label=`.
+/// Each metric that a text names, with its `label="value"` matchers. Those with a pattern give
+/// `label=`.
 fn selectors(text: &str) -> BTreeSet<(String, Vec<String>)> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let matcher = |matcher: &str| {
@@ -20,13 +21,17 @@ fn selectors(text: &str) -> BTreeSet<(String, Vec<String>)> {
         let (name, rest) = named.split_at(named.find(|c| !is_word(c)).unwrap());
         let matchers = rest.strip_prefix('{').map_or("", |rest| rest.split_once('}').unwrap().0);
         // Prometheus adds `namespace` as it scrapes.
-        let own = matchers.split(',').map(str::trim).filter(|m| !m.is_empty() && !m.starts_with("namespace"));
+        let own = matchers
+            .split(',')
+            .map(str::trim)
+            .filter(|m| !m.is_empty() && !m.starts_with("namespace"));
         (name.to_owned(), own.map(matcher).collect())
     };
     text.match_indices("hookrail_").map(selector).collect()
 }
 
-/// Before any traffic, too: Prometheus sees no increase in a series that appears with its first count.
+/// Before any traffic, too: Prometheus sees no increase in a series that appears with its first
+/// count.
 #[test]
 fn every_series_that_an_alert_or_a_panel_selects_is_exported() {
     let stack = Stack::start(shop());
@@ -36,13 +41,19 @@ fn every_series_that_an_alert_or_a_panel_selects_is_exported() {
         let exported = stack.gateway.metrics() + &stack.worker.metrics();
         Vec::from_iter(wanted.iter().filter(|(name, matchers)| {
             !exported.lines().any(|line| {
-                line.split(['{', ' ']).next() == Some(name) && matchers.iter().all(|m| line.contains(m))
+                line.split(['{', ' ']).next() == Some(name)
+                    && matchers.iter().all(|m| line.contains(m))
             })
         }))
     };
     let silence = "hookrail_last_delivery_age_seconds";
-    until("the gateway reads its database", || stack.gateway.metric("hookrail_database_up", &[]) == 1.0);
-    assert_eq!(BTreeSet::from_iter(missing().iter().map(|(name, _)| name.as_str())), [silence].into());
+    until("the gateway reads its database", || {
+        stack.gateway.metric("hookrail_database_up", &[]) == 1.0
+    });
+    assert_eq!(
+        BTreeSet::from_iter(missing().iter().map(|(name, _)| name.as_str())),
+        [silence].into()
+    );
 
     stack.play("shop", [event("o_1", 1, "created")]);
     until("a first delivery starts the clock of silence", || missing().is_empty());
@@ -50,9 +61,11 @@ fn every_series_that_an_alert_or_a_panel_selects_is_exported() {
 
 #[test]
 fn every_alert_links_to_the_runbook_entry_of_its_name() {
-    let values = |key| Vec::from_iter(RULES.lines().filter_map(move |line| line.trim().strip_prefix(key)));
-    let entries =
-        values("- alert: ").into_iter().map(|name| format!("docs/operations.md#{}", name.to_lowercase()));
+    let values =
+        |key| Vec::from_iter(RULES.lines().filter_map(move |line| line.trim().strip_prefix(key)));
+    let entries = values("- alert: ")
+        .into_iter()
+        .map(|name| format!("docs/operations.md#{}", name.to_lowercase()));
     assert!(!values("runbook: ").is_empty());
     assert_eq!(values("runbook: "), Vec::from_iter(entries));
     for alert in values("- alert: ") {

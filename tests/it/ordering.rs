@@ -59,8 +59,14 @@ fn assert_entity(stack: &Stack, id: &str, expected: Value) {
     for (pointer, value) in expected.as_object().unwrap() {
         assert_eq!(entity.pointer(&format!("/{pointer}")), Some(value), "{pointer} of {entity}");
     }
-    assert_eq!(stack.outside.revisions(id), Vec::from_iter(1..=entity["revision"].as_u64().unwrap()), "{id}");
-    if let Some(last) = stack.outside.effects("app", id).iter().rfind(|effect| effect["type"] == "changed") {
+    assert_eq!(
+        stack.outside.revisions(id),
+        Vec::from_iter(1..=entity["revision"].as_u64().unwrap()),
+        "{id}"
+    );
+    if let Some(last) =
+        stack.outside.effects("app", id).iter().rfind(|effect| effect["type"] == "changed")
+    {
         ["state", "data", "deleted"]
             .iter()
             .for_each(|name| assert_eq!(last["entity"][name], entity[name], "{id}"));
@@ -112,7 +118,8 @@ fn an_event_that_jumps_a_gap_keeps_the_flag_until_nothing_is_missing() {
 fn a_tie_waits_in_review_until_its_missing_link_or_something_newer_comes() {
     let stack = shop_with(&[BY_SECONDS], "");
     let link = |from: u64| {
-        let mut event = step(&from.to_string(), "updated", 5, json!({ "status": "on", "x": from + 1 }));
+        let mut event =
+            step(&from.to_string(), "updated", 5, json!({ "status": "on", "x": from + 1 }));
         event["previous"] = json!({ "x": from });
         event
     };
@@ -143,8 +150,14 @@ fn patches_and_deletes_come_to_one_entity_in_every_order() {
         let data = json!({ "id": entity, "status": "on", "kept": 1, "n": 3, "note": null });
         assert_entity(&stack, &entity, json!({ "deleted": false, "data": data, "flags": [] }));
     }
-    for entity in in_every_order(&stack, &[status("a", 1, "on"), step("b", "deleted", 1, json!({}))]) {
-        assert_entity(&stack, &entity, json!({ "deleted": true, "state": null, "data": null, "flags": [] }));
+    for entity in
+        in_every_order(&stack, &[status("a", 1, "on"), step("b", "deleted", 1, json!({}))])
+    {
+        assert_entity(
+            &stack,
+            &entity,
+            json!({ "deleted": true, "state": null, "data": null, "flags": [] }),
+        );
     }
 }
 
@@ -152,15 +165,22 @@ fn patches_and_deletes_come_to_one_entity_in_every_order() {
 fn states_order_events_and_an_events_destination_hears_of_each_once() {
     let all = "[destinations.all]\nurl = '$outside/all'\nsecret = '$secret'\ndeliver = 'events'";
     let stack = shop_with(&["order = 'state'", TRANSITIONS], all);
-    for entity in
-        in_every_order(&stack, &["created", "confirmed", "shipped"].map(|state| status(state, 0, state)))
-    {
-        assert_entity(&stack, &entity, json!({ "state": "shipped", "position": null, "flags": [] }));
+    for entity in in_every_order(
+        &stack,
+        &["created", "confirmed", "shipped"].map(|state| status(state, 0, state)),
+    ) {
+        assert_entity(
+            &stack,
+            &entity,
+            json!({ "state": "shipped", "position": null, "flags": [] }),
+        );
         let mut heard = told(&stack, "all", &entity);
         heard.sort();
         assert_eq!(heard, ["event confirmed", "event created", "event shipped"]);
     }
-    for entity in in_every_order(&stack, &["shipped", "cancelled"].map(|state| status(state, 0, state))) {
+    for entity in
+        in_every_order(&stack, &["shipped", "cancelled"].map(|state| status(state, 0, state)))
+    {
         assert_entity(&stack, &entity, json!({ "revision": 1, "flags": ["conflict"] }));
         let second = &stack.outside.effects("all", &entity)[1]["event"];
         assert_eq!([&second["status"], &second["reason"]], ["review", "forbidden_transition"]);

@@ -26,8 +26,11 @@ fn an_effect_tells_the_entity_and_the_event_that_changed_it() {
 
 #[test]
 fn every_answer_to_a_provider_has_its_status_and_its_cause() {
-    let strict =
-        source("strict", "unreadable = 'reject'\nack = { status = 202, body = '[accepted]' }", BY_VERSION);
+    let strict = source(
+        "strict",
+        "unreadable = 'reject'\nack = { status = 202, body = '[accepted]' }",
+        BY_VERSION,
+    );
     let stack = Stack::start(
         source("shop", "max_body = '1KiB'", BY_VERSION) + &strict.replace("'archive'", "'reject'"),
     );
@@ -39,25 +42,39 @@ fn every_answer_to_a_provider_has_its_status_and_its_cause() {
     for (answer, status, cause) in [
         (post("shop", &good[..20]), 400, "cannot be read"),
         (stack.send("shop", &[], good.clone()), 401, "missing"),
-        (stack.send("shop", &signed_with(OLD_SECRET, now, good.as_bytes()), good.clone()), 401, "signature"),
+        (
+            stack.send("shop", &signed_with(OLD_SECRET, now, good.as_bytes()), good.clone()),
+            401,
+            "signature",
+        ),
         (
             stack.send("shop", &signed_with(SECRET, now - 3600, good.as_bytes()), good.clone()),
             401,
             "tolerance",
         ),
         (post("nowhere", &good), 404, "no such source"),
-        (request("GET", &format!("{}/metrics", stack.gateway.ingest), &[], []), 404, "no such source"),
+        (
+            request("GET", &format!("{}/metrics", stack.gateway.ingest), &[], []),
+            404,
+            "no such source",
+        ),
         (request("GET", &format!("{}/in/shop", stack.gateway.ingest), &[], []), 405, "POST"),
         (post("shop", &(good.clone() + &" ".repeat(1024))), 413, "max_body"),
         (stack.send("shop", &as_xml, good.clone()), 415, "Content-Type"),
         (post("strict", r#"{"id": "1", "type": "coupon.made"}"#), 422, "type"),
         (
-            post("strict", r#"{"id": "2", "type": "order.updated", "data": {"id": "o_2", "status": "on"}}"#),
+            post(
+                "strict",
+                r#"{"id": "2", "type": "order.updated", "data": {"id": "o_2", "status": "on"}}"#,
+            ),
             422,
             "position",
         ),
     ] {
-        assert_eq!((answer.status, answer.header("content-type")), (status, "application/problem+json"));
+        assert_eq!(
+            (answer.status, answer.header("content-type")),
+            (status, "application/problem+json")
+        );
         assert!(answer.json()["detail"].as_str().unwrap().contains(cause), "{}", answer.text());
     }
     let acknowledged = post("strict", &good);
@@ -69,13 +86,17 @@ fn every_answer_to_a_provider_has_its_status_and_its_cause() {
         [["received", "4"], ["validated", "1"]]
     );
     assert_eq!(stack.gateway.metric("hookrail_refused_total", &["cause=\"stale_timestamp\""]), 1.0);
-    assert_eq!(stack.gateway.metric("hookrail_requests_total", &["source=\"shop\"", "code=\"401\""]), 3.0);
+    assert_eq!(
+        stack.gateway.metric("hookrail_requests_total", &["source=\"shop\"", "code=\"401\""]),
+        3.0
+    );
 }
 
 #[test]
 fn a_delivery_is_an_unalterable_record_without_credentials() {
     let keys = "[{ id = 'new', value = '$secret' }, { id = 'old', value = '$old_secret' }]";
-    let settings = source("shop", "environment = 'live'\ndelivery_id = 'header:x-delivery'", BY_VERSION);
+    let settings =
+        source("shop", "environment = 'live'\ndelivery_id = 'header:x-delivery'", BY_VERSION);
     let stack = Stack::start(settings.replace("[{ id = 'k1', value = '$secret' }]", keys));
     let body = change("o_1", 1).to_string();
     let mut headers = signed_with(OLD_SECRET, jiff::Timestamp::now().as_second(), body.as_bytes());
@@ -102,7 +123,13 @@ fn a_delivery_is_an_unalterable_record_without_credentials() {
         "events set applied_at = null",
         "events set handler_version = 'other'",
     ] {
-        assert!(stack.database.try_sql(&format!("update {change}")).unwrap_err().contains("not allowed"));
+        assert!(
+            stack
+                .database
+                .try_sql(&format!("update {change}"))
+                .unwrap_err()
+                .contains("not allowed")
+        );
     }
 }
 
@@ -134,7 +161,11 @@ fn events_that_are_pending_together_are_decided_in_order_of_position() {
     stack.settle();
 
     let states = Vec::from_iter(
-        stack.outside.effects("app", "o_1").into_iter().map(|effect| effect["entity"]["state"].clone()),
+        stack
+            .outside
+            .effects("app", "o_1")
+            .into_iter()
+            .map(|effect| effect["entity"]["state"].clone()),
     );
     assert_eq!(states, ["created", "confirmed", "shipped"]);
     assert_eq!(stack.gateway.metric("hookrail_queue_age_seconds", &[]), 0.0);
@@ -148,9 +179,13 @@ fn unknown_values_of_unico_are_logged_and_counted_and_no_error() {
         "[sources.unico]\npreset = 'unico-idcloud'\nsecrets = [{{ id = 'k', value = 'the-api-key' }}]{APP}"
     ));
     let finished = json!({ "processId": "p_1", "state": "PROCESS_STATE_FINISHED", "flow": "id", "lastEvent": "EVENT_TYPE_NEW\n" });
-    for body in [finished, json!({ "processId": "p_1", "state": "PROCESS_STATE_NEW", "flow": "id" })] {
+    for body in
+        [finished, json!({ "processId": "p_1", "state": "PROCESS_STATE_NEW", "flow": "id" })]
+    {
         assert_eq!(
-            stack.send("unico", &[("authorization".into(), "the-api-key".into())], body.to_string()).status,
+            stack
+                .send("unico", &[("authorization".into(), "the-api-key".into())], body.to_string())
+                .status,
             200
         );
     }

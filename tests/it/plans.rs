@@ -1,4 +1,5 @@
-//! The functions that every event goes through keep their plans, so no statistics may give them a bad one.
+//! The functions that every event goes through keep their plans, so no statistics may give them a
+//! bad one.
 
 use std::process::Command;
 
@@ -13,11 +14,15 @@ fn plans(database: &Database) -> String {
          set client_min_messages = log;
          select from store_events({}); select from pending_events('{{}}', 1, 1); select from record_decisions({}, null);
          select from store_effects({}); select from record_attempts('app', null, true, {});
-         select from lease_effects('app', null, 0, true, 1); select from lease_effects('app', null, 1, false, 1); rollback",
+         select from lease_effects('app', null, 0, true, 1); select from lease_effects('app', null, 1, false, 1);
+         select from insert_events({}); select from insert_decisions(null, {}); select from insert_effects({});
+         select from lock_lanes('app', '{{}}', 0, true); select from lock_lanes('app', array[gen_random_uuid()], 0, false);
+         select from lock_lanes('app', '{{}}', 1, false);
+         select from store_lanes('{{\"(9,9)\"}}', array[gen_random_uuid()], 1, '{{\"(9,9)\"}}', {}, array[gen_random_uuid()], '{{delivered}}', {}); rollback",
         empty(26),
         empty(11),
         empty(20),
-        empty(8),
+        empty(8), empty(27), empty(11), empty(20), empty(6), empty(4),
     );
     let output = Command::new(tool("psql")).args([&database.url, "-c", &calls]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
@@ -47,7 +52,8 @@ fn no_statement_reads_a_whole_table_when_the_statistics_say_that_it_is_empty() {
                 &["(id = ", "(subject = ", "(name = "]
             };
             assert!(
-                pair[1].contains("Index Cond") && leading.iter().any(|column| pair[1].contains(column)),
+                pair[1].contains("Index Cond")
+                    && leading.iter().any(|column| pair[1].contains(column)),
                 "{pair:?}"
             );
         }

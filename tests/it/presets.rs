@@ -23,7 +23,8 @@ fn preset(source: &str, preset: &str, secret: &str, keys: &str) -> String {
 fn told(stack: &Stack, source: &str) -> Vec<String> {
     let describe = |call: Call| {
         assert!(call.is_signed_with(SECRET));
-        let (entity, text) = (&call.json["entity"], |value: &Value| value.as_str().unwrap_or("-").to_owned());
+        let (entity, text) =
+            (&call.json["entity"], |value: &Value| value.as_str().unwrap_or("-").to_owned());
         format!(
             "{} {}/{} {}",
             text(&call.json["type"]),
@@ -32,8 +33,9 @@ fn told(stack: &Stack, source: &str) -> Vec<String> {
             text(&entity["state"])
         )
     };
-    let mut told =
-        Vec::from_iter(stack.outside.calls(|call| call.json["source"] == source).into_iter().map(describe));
+    let mut told = Vec::from_iter(
+        stack.outside.calls(|call| call.json["source"] == source).into_iter().map(describe),
+    );
     told.sort();
     told
 }
@@ -90,8 +92,8 @@ fn a_providers_request_has_its_effect_once_and_a_forged_one_has_none() {
     assert_eq!(covered, PRESETS.iter().map(|preset| preset.name).collect());
     let source = |request: &Value| {
         // The signatures were made once, at a fixed time.
-        let timed =
-            ["standard-webhooks", "gitlab", "stripe", "paddle", "slack"].contains(&text(request, "preset"));
+        let timed = ["standard-webhooks", "gitlab", "stripe", "paddle", "slack"]
+            .contains(&text(request, "preset"));
         let keys = format!(
             "{}\n{}",
             text(request, "settings"),
@@ -108,7 +110,8 @@ fn a_providers_request_has_its_effect_once_and_a_forged_one_has_none() {
                 let suffix = if name == "Authorization" { credential_suffix } else { "" };
                 (name.clone(), format!("{}{suffix}", value.as_str().unwrap()))
             };
-            let headers = Vec::from_iter(request["headers"].as_object().unwrap().iter().map(header));
+            let headers =
+                Vec::from_iter(request["headers"].as_object().unwrap().iter().map(header));
             stack.send(&format!("{name}?{}", text(request, "query")), &headers, body)
         };
         let forged = if request["covers_body"] == true {
@@ -147,8 +150,9 @@ fn the_source_that_init_writes_takes_its_sample() {
         let file: toml::Table = starter(preset, [9; 64]).parse().unwrap();
         sources.extend(file["sources"].as_table().unwrap().clone());
     }
-    let stack =
-        Stack::start(toml::Table::from_iter([("sources".into(), sources.clone().into())]).to_string() + APP);
+    let stack = Stack::start(
+        toml::Table::from_iter([("sources".into(), sources.clone().into())]).to_string() + APP,
+    );
     for name in sources.keys() {
         let output = stack.cli().args(["send", name, "--sample"]).output().unwrap();
         assert!(output.status.success(), "{name}: {output:?}");
@@ -196,8 +200,12 @@ fn handshakes_are_answered_and_a_token_from_one_gateway_holds_at_another() {
     };
     assert_eq!((meta("a%20token").text().as_str(), meta("a%20key").status), ("7", 401));
 
-    let allowed =
-        request("OPTIONS", &url("cloud"), &headers(&[("WebHook-Request-Origin", "grid.example")]), []);
+    let allowed = request(
+        "OPTIONS",
+        &url("cloud"),
+        &headers(&[("WebHook-Request-Origin", "grid.example")]),
+        [],
+    );
     assert_eq!((allowed.status, allowed.header("webhook-allowed-origin")), (200, "grid.example"));
 
     assert_eq!(stack.send("slack", &headers(&[FORM]), "ssl_check=1&token=abc").status, 200);
@@ -235,25 +243,33 @@ fn handshakes_are_answered_and_a_token_from_one_gateway_holds_at_another() {
 #[test]
 fn a_signal_fetches_its_entity_every_time() {
     let stripe_kinds = ["subscription", "payment_intent", "invoice", "charge", "customer"];
-    let stripe_urls =
-        stripe_kinds.map(|kind| format!("entities.{kind}.reconcile.url = '$outside/api/{{id.last}}'\n"));
+    let stripe_urls = stripe_kinds
+        .map(|kind| format!("entities.{kind}.reconcile.url = '$outside/api/{{id.last}}'\n"));
     let stack = Stack::start(
         preset(
             "mollie",
             "mollie",
             "a key",
             "api_key = 'test_1'\nentities.payment.reconcile.url = '$outside/api/{id}'",
-        ) + &preset("stripe", "stripe", "a key", &format!("api_key = 'rk_1'\n{}", stripe_urls.concat()))
-            + APP,
+        ) + &preset(
+            "stripe",
+            "stripe",
+            "a key",
+            &format!("api_key = 'rk_1'\n{}", stripe_urls.concat()),
+        ) + APP,
     );
-    let api_says =
-        |status: &'static str| stack.outside.respond(move |_| Reply::json(json!({ "status": status })));
+    let api_says = |status: &'static str| {
+        stack.outside.respond(move |_| Reply::json(json!({ "status": status })))
+    };
     for (status, revisions) in [("authorized", 1), ("paid", 2)] {
         api_says(status);
         assert_eq!(stack.send("mollie", &headers(&[FORM]), "id=tr_1").status, 200);
         until("the change is told", || stack.outside.revisions("tr_1").len() == revisions);
     }
-    assert_eq!(told(&stack, "mollie"), ["changed payment/tr_1 authorized", "changed payment/tr_1 paid"]);
+    assert_eq!(
+        told(&stack, "mollie"),
+        ["changed payment/tr_1 authorized", "changed payment/tr_1 paid"]
+    );
     assert_eq!(
         stack.outside.calls(|call| call.path == "/api/tr_1")[0].headers["authorization"],
         "Bearer test_1"
@@ -267,7 +283,10 @@ fn a_signal_fetches_its_entity_every_time() {
     std::fs::write(&thin, event.to_string()).unwrap();
     assert!(stack.cli().args(["send", "stripe"]).arg(&thin).output().unwrap().status.success());
     until("the invoice is told", || told(&stack, "stripe") == ["changed invoice/acct_1:in_1 paid"]);
-    assert_eq!(stack.outside.calls(|call| call.path == "/api/in_1")[0].headers["stripe-context"], "acct_1");
+    assert_eq!(
+        stack.outside.calls(|call| call.path == "/api/in_1")[0].headers["stripe-context"],
+        "acct_1"
+    );
 }
 
 #[test]
@@ -275,16 +294,17 @@ fn a_once_destination_gets_unicos_verdict_when_a_fetch_comes_before_the_webhook(
     let fetching = "api_key = 'a token'\nentities.process.reconcile.url = '$outside/api/{id}'";
     let once = "enters = ['PROCESS_STATE_FINISHED']\nonce = true";
     let stack = Stack::start(preset("unico", "unico-idcloud", "a key", fetching) + APP + once);
-    let process =
-        json!({ "id": "p1", "state": "PROCESS_STATE_FINISHED", "result": "PROCESS_RESULT_OK", "person": {} });
+    let process = json!({ "id": "p1", "state": "PROCESS_STATE_FINISHED", "result": "PROCESS_RESULT_OK", "person": {} });
     stack.outside.respond(move |_| Reply::json(json!({ "process": process })));
-    let request =
-        json!({ "source": "unico", "kind": "process", "entity_id": "p1", "reason": "no webhook came" });
+    let request = json!({ "source": "unico", "kind": "process", "entity_id": "p1", "reason": "no webhook came" });
     stack.await_job(&stack.act("/reconciliations", request));
     until("the fetch is told", || stack.outside.revisions("p1") == [1]);
 
     let webhook = json!({ "processId": "p1", "state": "PROCESS_STATE_FINISHED", "result": "ok" });
-    assert_eq!(stack.send("unico", &headers(&[("authorization", "a key")]), webhook.to_string()).status, 200);
+    assert_eq!(
+        stack.send("unico", &headers(&[("authorization", "a key")]), webhook.to_string()).status,
+        200
+    );
     stack.settle();
     let effects = stack.outside.effects("app", "p1");
     assert_eq!(Vec::from_iter(effects.iter().map(|effect| &effect["entity"]["data"])), [&webhook]);

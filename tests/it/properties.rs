@@ -1,5 +1,5 @@
-//! The property tests' histories, played through PostgreSQL and through `History`. The two must decide
-//! the same events in the same order, with the same effects.
+//! The property tests' histories, played through PostgreSQL and through `History`. The two must
+//! decide the same events in the same order, with the same effects.
 
 #[path = "../../crates/core/tests/ordering"]
 #[allow(dead_code, unused_imports, reason = "the core's own tests use the rest")]
@@ -38,11 +38,15 @@ impl Case {
     fn draw(order: Order, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let provider = Provider::draw(order, &mut random);
-        let history = if seed.is_multiple_of(2) { provider.history(&mut random) } else { Vec::new() };
-        let mut events =
-            Vec::from_iter(history.iter().map(|happening| happening.sent(&happening.index.to_string())));
+        let history =
+            if seed.is_multiple_of(2) { provider.history(&mut random) } else { Vec::new() };
+        let mut events = Vec::from_iter(
+            history.iter().map(|happening| happening.sent(&happening.index.to_string())),
+        );
         if history.is_empty() {
-            events.extend((0..random.usize(4..14)).map(|key| any_event(&key.to_string(), &mut random)));
+            events.extend(
+                (0..random.usize(4..14)).map(|key| any_event(&key.to_string(), &mut random)),
+            );
         }
         random.shuffle(&mut events);
         let deliveries = events.chunks(random.usize(1..6)).map(Vec::from).collect();
@@ -51,7 +55,8 @@ impl Case {
 
     fn settings(&self) -> (String, toml::Value) {
         let intake = "auth.scheme = 'none'\nsplit = '/*'\n";
-        let table: toml::Table = format!("{intake}{}", self.shop.source().handler.text).parse().unwrap();
+        let table: toml::Table =
+            format!("{intake}{}", self.shop.source().handler.text).parse().unwrap();
         (self.source.clone(), table.into())
     }
 
@@ -68,18 +73,32 @@ impl Case {
                 .for_each(|(sent, id)| history.enqueue(sent.read(&self.shop, Uuid::from_u128(id))));
             while let Some(decided) = history.decide_next() {
                 let (id, outcome) = (decided.event.unwrap(), decided.step.outcome.unwrap());
-                let turn = outcomes.get(&id).map_or(history.entity.evidence_number(), |(turn, _)| *turn);
+                let turn =
+                    outcomes.get(&id).map_or(history.entity.evidence_number(), |(turn, _)| *turn);
                 outcomes.insert(id, (turn, outcome));
-                let data = decided.view.data.map(|data| serde_json::from_str::<Value>(data.text()).unwrap());
-                let change =
-                    decided.step.change.map(|change| ("changed", change.cause.map(|cause| cause.id)));
-                for (effect_type, cause) in
-                    change.into_iter().chain(decided.step.notice.map(|notice| (notice.as_str(), Some(id))))
+                let data = decided
+                    .view
+                    .data
+                    .map(|data| serde_json::from_str::<Value>(data.text()).unwrap());
+                let change = decided
+                    .step
+                    .change
+                    .map(|change| ("changed", change.cause.map(|cause| cause.id)));
+                for (effect_type, cause) in change
+                    .into_iter()
+                    .chain(decided.step.notice.map(|notice| (notice.as_str(), Some(id))))
                 {
-                    let effect =
-                        json!([effect_type, cause.map(key), decided.revision, decided.view.state, data]);
+                    let effect = json!([
+                        effect_type,
+                        cause.map(key),
+                        decided.revision,
+                        decided.view.state,
+                        data
+                    ]);
                     let is_again = effect_type != "changed"
-                        && effects.iter().any(|had: &Value| (&had[0], &had[1]) == (&effect[0], &effect[1]));
+                        && effects
+                            .iter()
+                            .any(|had: &Value| (&had[0], &had[1]) == (&effect[0], &effect[1]));
                     effects.extend((!is_again).then_some(effect));
                 }
             }
@@ -101,16 +120,18 @@ impl Case {
             self.source
         );
         let effects =
-            stack.outside.calls(|call| call.json["source"] == self.source).into_iter().map(|call| {
-                let (effect, entity) = (&call.json, &call.json["entity"]);
-                json!([
-                    effect["type"],
-                    effect["event"]["key"],
-                    entity["revision"],
-                    entity["state"],
-                    entity["data"]
-                ])
-            });
+            stack.outside.calls(|call| call.json["source"] == self.source).into_iter().map(
+                |call| {
+                    let (effect, entity) = (&call.json, &call.json["entity"]);
+                    json!([
+                        effect["type"],
+                        effect["event"]["key"],
+                        entity["revision"],
+                        entity["state"],
+                        entity["data"]
+                    ])
+                },
+            );
         let flags = &stack.entity(&self.source, "o_1")["flags"];
         json!({ "events": stack.database.sql(&sql), "effects": Vec::from_iter(effects), "flags": flags })
     }
@@ -128,8 +149,9 @@ fn postgresql_and_history_decide_generated_histories_alike_and_rightly() {
         Order::Hold,
     ];
     let count = std::env::var("ORDERING_CASES").map_or(140, |cases| cases.parse().unwrap());
-    let cases =
-        Vec::from_iter((0..count).zip(orders.iter().cycle()).map(|(seed, order)| Case::draw(*order, seed)));
+    let cases = Vec::from_iter(
+        (0..count).zip(orders.iter().cycle()).map(|(seed, order)| Case::draw(*order, seed)),
+    );
     let sources = toml::Table::from_iter([(
         "sources".into(),
         toml::Table::from_iter(cases.iter().map(Case::settings)).into(),
@@ -138,7 +160,10 @@ fn postgresql_and_history_decide_generated_histories_alike_and_rightly() {
     for step in 0..cases.iter().map(|case| case.deliveries.len()).max().unwrap() {
         in_parallel(4, &cases, |case| {
             let Some(delivery) = case.deliveries.get(step) else { return };
-            assert_eq!(stack.post(&case.source, &delivery.iter().map(|sent| sent.0.clone()).collect()), 200);
+            assert_eq!(
+                stack.post(&case.source, &delivery.iter().map(|sent| sent.0.clone()).collect()),
+                200
+            );
         });
         stack.decided();
     }
@@ -159,7 +184,10 @@ fn postgresql_and_history_decide_generated_histories_alike_and_rightly() {
         }
     }
     let rebuild = |case: &Case| {
-        stack.act("/replays", json!({ "source": case.source, "mode": "rebuild", "reason": "to compare" }))
+        stack.act(
+            "/replays",
+            json!({ "source": case.source, "mode": "rebuild", "reason": "to compare" }),
+        )
     };
     for job in Vec::from_iter(cases.iter().map(rebuild)) {
         assert_eq!(stack.await_job(&job)["changed"], 0, "{}", job["source"]);
@@ -177,8 +205,8 @@ fn the_outbox_and_history_sort_by_the_same_bytes() {
     let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
     let mut keys = Vec::new();
     for position in [None, Some(Position(-7)), Some(Position(1 << 70)), Some(Position::END)] {
-        let sort_key =
-            position.map_or("null".into(), |position| format!("'\\x{}'", hex(&position.to_sort_key())));
+        let sort_key = position
+            .map_or("null".into(), |position| format!("'\\x{}'", hex(&position.to_sort_key())));
         for (meaning, (function, has_waited)) in
             itertools::iproduct!(Meaning::ALL, [("queue_key", false), ("requeue_key", true)])
         {

@@ -19,7 +19,9 @@ fn run<'a>(arguments: impl IntoIterator<Item = &'a str>) -> (i32, String, String
 fn simulate(source: &str, lines: &str, options: &[&str]) -> (i32, String, String) {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, lines).unwrap();
-    run(["simulate", source, file.path().to_str().unwrap()].into_iter().chain(options.iter().copied()))
+    run(["simulate", source, file.path().to_str().unwrap()]
+        .into_iter()
+        .chain(options.iter().copied()))
 }
 
 /// The page's code blocks in this language.
@@ -36,7 +38,8 @@ fn the_page_shows_each_examples_settings_and_what_simulate_prints_for_it() {
     assert_eq!(blocks("console").len(), 4);
     for (rules, session) in blocks("toml").into_iter().zip(blocks("console")) {
         assert!(settings.contains(rules), "{rules}");
-        let (command, printed) = session.strip_prefix("$ hookrail ").unwrap().split_once('\n').unwrap();
+        let (command, printed) =
+            session.strip_prefix("$ hookrail ").unwrap().split_once('\n').unwrap();
         assert_eq!(run(command.split(' ')), (0, printed.into(), String::new()));
     }
 }
@@ -44,7 +47,11 @@ fn the_page_shows_each_examples_settings_and_what_simulate_prints_for_it() {
 #[test]
 fn no_example_depends_on_its_order_of_arrival() {
     for source in ["orders", "accounts", "plans", "messages"] {
-        assert_eq!(run(["simulate", source, &format!("{source}.jsonl"), "--all-orders"]).0, 0, "{source}");
+        assert_eq!(
+            run(["simulate", source, &format!("{source}.jsonl"), "--all-orders"]).0,
+            0,
+            "{source}"
+        );
     }
 }
 
@@ -73,13 +80,19 @@ fn a_wrong_source_an_empty_file_and_a_bad_line_each_get_their_own_message() {
         ("messages", "{}\n{\"id\": ", "line 2"),
     ] {
         let (status, printed, complaint) = simulate(source, lines, &[]);
-        assert!(status == 2 && printed.is_empty() && complaint.contains(message), "{status} {complaint}");
+        assert!(
+            status == 2 && printed.is_empty() && complaint.contains(message),
+            "{status} {complaint}"
+        );
     }
 }
 
 #[test]
 fn an_event_cannot_send_control_codes_to_the_terminal() {
-    let (status, printed, _) =
-        simulate("messages", &ONE_STATE_TWICE.replace(r#""m""#, r#""\u001b[2J""#), &["--all-orders"]);
+    let (status, printed, _) = simulate(
+        "messages",
+        &ONE_STATE_TWICE.replace(r#""m""#, r#""\u001b[2J""#),
+        &["--all-orders"],
+    );
     assert!(status == 1 && printed.contains("[2J") && !printed.contains('\u{1b}'), "{printed:?}");
 }

@@ -54,7 +54,8 @@ impl Tokens {
     pub fn read(settings: &Settings, reader: &dyn SecretReader) -> Result<Self, String> {
         let mut tokens = Self(Vec::new());
         for (name, setting) in &settings.tokens {
-            let token = setting.token.read(reader).map_err(|why| format!("tokens.{name}.token: {why}"))?;
+            let token =
+                setting.token.read(reader).map_err(|why| format!("tokens.{name}.token: {why}"))?;
             tokens.0.push((
                 Sha256::digest(token.expose_secret()).into(),
                 Actor { name: name.clone(), role: setting.role },
@@ -71,7 +72,8 @@ impl Tokens {
     /// Compares with every token, even after a match.
     pub fn find(&self, token: &str) -> Option<Actor> {
         let presented = Sha256::digest(token);
-        let matching = self.0.iter().filter(|(digest, _)| digest.ct_eq(presented.as_slice()).into());
+        let matching =
+            self.0.iter().filter(|(digest, _)| digest.ct_eq(presented.as_slice()).into());
         matching.collect::<Vec<_>>().pop().map(|(_, actor)| actor.clone())
     }
 }

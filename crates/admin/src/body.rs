@@ -13,7 +13,9 @@ pub async fn receive(payload: Payload, limit: usize) -> Result<Bytes> {
     tokio::time::timeout(PATIENCE, payload.to_bytes_limited(limit))
         .await
         .map_err(|_| Error::TooSlow)?
-        .map_err(|_| Error::TooLarge(format!("the body is over the limit of {:.0}", ByteSize(limit as u64))))?
+        .map_err(|_| {
+            Error::TooLarge(format!("the body is over the limit of {:.0}", ByteSize(limit as u64)))
+        })?
         .map_err(cut_off)
 }
 

@@ -54,7 +54,9 @@ impl Error {
             Self::Gone(_) => StatusCode::GONE,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::Store(error) if error.remedy() != Remedy::Isolate => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Store(error) if error.remedy() != Remedy::Isolate => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Self::Store(_) | Self::Json(_) | Self::Page(_) | Self::Random(_) => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }

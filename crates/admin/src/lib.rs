@@ -1,7 +1,4 @@
-//! The operator API and the dashboard, on the gateway's second listener.
-//!
-//! Both are thin. What an operator may do, and how that is checked and audited, is in [`service`], as
-//! methods of [`Admin`].
+#![doc = include_str!("../README.md")]
 
 pub mod query;
 pub mod service;
@@ -37,7 +34,11 @@ impl Admin {
     }
 
     #[deprecated(note = "use `Admin::following`")]
-    pub fn new(store: Store, settings: Arc<Settings>, reader: &dyn SecretReader) -> Result<Self, String> {
+    pub fn new(
+        store: Store,
+        settings: Arc<Settings>,
+        reader: &dyn SecretReader,
+    ) -> Result<Self, String> {
         Ok(Self {
             store,
             tokens: Live::fixed(Tokens::read(&settings, reader)?),

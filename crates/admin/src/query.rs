@@ -29,7 +29,8 @@ impl PageQuery {
             return Err(Error::Invalid(format!("limit: give a number from 1 to {MAX_LIMIT}")));
         }
         let after = self.cursor.as_deref().map(str::parse).transpose();
-        let after = after.map_err(|_| Error::Invalid("cursor: give the `next` of the page before".into()))?;
+        let after = after
+            .map_err(|_| Error::Invalid("cursor: give the `next` of the page before".into()))?;
         Ok(Paging { limit, after })
     }
 }
@@ -46,8 +47,8 @@ pub fn parse_paged<T: DeserializeOwned>(query: &str) -> Result<(T, PageQuery)> {
 }
 
 fn only<T: DeserializeOwned>(query: &str, takes: impl Fn(&str) -> bool) -> Result<T> {
-    let pairs =
-        form_urlencoded::parse(query.as_bytes()).filter(|(key, value)| takes(key) && !value.is_empty());
+    let pairs = form_urlencoded::parse(query.as_bytes())
+        .filter(|(key, value)| takes(key) && !value.is_empty());
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(
         query.as_bytes(),
@@ -61,7 +62,10 @@ pub(crate) fn invalid(error: serde_path_to_error::Error<impl std::error::Error>)
     Error::Invalid(match key.as_str() {
         _ if key == "." || why.starts_with("unknown field") => why,
         "since" | "until" => {
-            format!("{key}: write a time with its zone, like 2027-01-15T03:00:00Z (in a query, + is %2B)")
+            format!(
+                "{key}: write a time with its zone, like 2027-01-15T03:00:00Z (in a query, + is \
+                 %2B)"
+            )
         }
         _ => format!("{key}: {why}"),
     })
@@ -76,8 +80,10 @@ mod tests {
 
     #[test]
     fn empty_values_are_absent_and_any_text_is_kept() {
-        let (filter, page) =
-            parse_paged::<EventFilter>("source=&status=review&entity_id=a%2Fb%00%C3%A9+%25&limit=5").unwrap();
+        let (filter, page) = parse_paged::<EventFilter>(
+            "source=&status=review&entity_id=a%2Fb%00%C3%A9+%25&limit=5",
+        )
+        .unwrap();
         assert_eq!((filter.source, filter.status), (None, Some(Status::Review)));
         assert_eq!((filter.entity_id.as_deref(), page.limit), (Some("a/b\0é %"), Some(5)));
     }
@@ -85,9 +91,12 @@ mod tests {
     #[test]
     fn a_refusal_names_the_key_and_what_it_takes() {
         let refusal = |query| parse_paged::<EventFilter>(query).unwrap_err().to_string();
-        assert!(refusal("staus=review").starts_with("unknown field `staus`, expected one of `source`"));
         assert!(
-            refusal("status=done").starts_with("status: unknown variant `done`, expected one of `pending`")
+            refusal("staus=review").starts_with("unknown field `staus`, expected one of `source`")
+        );
+        assert!(
+            refusal("status=done")
+                .starts_with("status: unknown variant `done`, expected one of `pending`")
         );
         assert!(refusal("since=2027-01-15").starts_with("since: write a time with its zone"));
         assert!(refusal("status=held&status=review").contains("duplicate field `status`"));

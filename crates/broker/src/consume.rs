@@ -43,7 +43,8 @@ impl Link {
             arguments.insert("x-priority".into(), AMQPValue::LongInt(priority(partition, rank)));
             let queue = self.topology.queue(partition);
             let consumer =
-                in_time(channel.basic_consume(queue, "".into(), Default::default(), arguments)).await?;
+                in_time(channel.basic_consume(queue, "".into(), Default::default(), arguments))
+                    .await?;
             messages.push(consumer.map(Some).chain(stream::iter([None])).boxed());
         }
         Ok(Subscription { channel, messages, acked_through: 0, done: BTreeSet::new() })
@@ -62,7 +63,8 @@ impl Subscription {
         let mut next = Some(self.messages.next().await);
         while let Some(message) = next {
             // Deleting a queue ends its stream without an error.
-            let delivery = message.flatten().ok_or_else(|| Error::Lost("a queue was deleted".into()))??;
+            let delivery =
+                message.flatten().ok_or_else(|| Error::Lost("a queue was deleted".into()))??;
             subjects.extend(Uuid::try_parse_ascii(&delivery.data).ok().map(Subject));
             receipt.0.push(delivery.delivery_tag);
             next = (receipt.0.len() < limit).then(|| self.messages.next().now_or_never()).flatten();
@@ -78,7 +80,8 @@ impl Subscription {
             self.acked_through += 1;
         }
         if self.acked_through > before {
-            in_time(self.channel.basic_ack(self.acked_through, BasicAckOptions { multiple: true })).await?;
+            in_time(self.channel.basic_ack(self.acked_through, BasicAckOptions { multiple: true }))
+                .await?;
         }
         Ok(())
     }
@@ -90,8 +93,9 @@ mod tests {
 
     #[test]
     fn priorities_share_the_partitions_evenly() {
-        let winner =
-            |partition| (0..3).max_by_key(|index| priority(partition, Rank { index: *index, of: 3 }));
+        let winner = |partition| {
+            (0..3).max_by_key(|index| priority(partition, Rank { index: *index, of: 3 }))
+        };
         assert_eq!(Vec::from_iter((0..8).filter_map(winner)), [0, 1, 2, 0, 1, 2, 0, 1]);
     }
 }

@@ -15,14 +15,18 @@ pub enum Error {
     Url,
     #[error("RabbitMQ cannot be reached at {address}: {cause}; start it, or correct `broker.url`")]
     Unreachable { address: String, cause: String },
-    #[error("RabbitMQ refused access: {0}; correct the user, password or virtual host in `broker.url`")]
+    #[error(
+        "RabbitMQ refused access: {0}; correct the user, password or virtual host in `broker.url`"
+    )]
     Access(String),
     #[error(
-        "RabbitMQ lacks the consistent-hash plugin; run `rabbitmq-plugins enable rabbitmq_consistent_hash_exchange`"
+        "RabbitMQ lacks the consistent-hash plugin; run \
+         `rabbitmq-plugins enable rabbitmq_consistent_hash_exchange`"
     )]
     MissingPlugin,
     #[error(
-        "RabbitMQ has something else under one of Hookrail's names: {0}; delete it, or change `broker.prefix`"
+        "RabbitMQ has something else under one of Hookrail's names: {0}; delete it, or change \
+         `broker.prefix`"
     )]
     NameTaken(String),
     #[error("the connection to RabbitMQ was lost: {0}")]
@@ -40,7 +44,9 @@ impl Error {
 
 impl From<lapin::Error> for Error {
     fn from(error: lapin::Error) -> Self {
-        let ErrorKind::ProtocolError(refusal) = error.kind() else { return Self::Lost(error.to_string()) };
+        let ErrorKind::ProtocolError(refusal) = error.kind() else {
+            return Self::Lost(error.to_string());
+        };
         let message = refusal.get_message().to_string();
         match refusal.get_id() {
             403 | 530 => Self::Access(message),

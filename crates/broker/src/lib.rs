@@ -1,7 +1,4 @@
-//! RabbitMQ: one consistent-hash exchange, and a quorum queue for each partition.
-//!
-//! A message says only "this subject has work". The work itself is in PostgreSQL, so losing,
-//! repeating or misrouting a message costs time and never correctness.
+#![doc = include_str!("../README.md")]
 
 mod consume;
 mod error;

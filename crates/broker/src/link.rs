@@ -37,7 +37,8 @@ impl Broker {
         registry: impl QueueRegistry + 'static,
     ) -> Result<Self> {
         let mut uri: AMQPUri = url.parse().map_err(|_| Error::Url)?;
-        // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by it.
+        // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by
+        // it.
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
@@ -45,18 +46,20 @@ impl Broker {
         Ok(Self { uri, topology: Topology::new(settings), registry: Arc::new(registry) })
     }
 
-    /// Declares everything anew, because the broker may have lost any of it. `name` shows in its lists.
+    /// Declares everything anew, because the broker may have lost any of it. `name` shows in its
+    /// lists.
     pub async fn connect(&self, name: &str) -> Result<Link> {
         let properties = ConnectionProperties::default().with_connection_name(name.into());
-        let connection = in_time(Connection::connect_uri(self.uri.clone(), properties)).await.map_err(
-            |error| match error {
+        let connection = in_time(Connection::connect_uri(self.uri.clone(), properties))
+            .await
+            .map_err(|error| match error {
                 Error::Lost(cause) => {
-                    let address = format!("{}:{}", self.uri.authority.host, self.uri.authority.port);
+                    let address =
+                        format!("{}:{}", self.uri.authority.host, self.uri.authority.port);
                     Error::Unreachable { address, cause }
                 }
                 other => other,
-            },
-        )?;
+            })?;
         let link = Link { connection, topology: self.topology.clone() };
         link.declare(&*self.registry).await?;
         Ok(link)
@@ -68,7 +71,9 @@ impl Broker {
         loop {
             let message = failure.to_string();
             if message != logged {
-                tracing::warn!("{message}. Until it is back, workers find their work in PostgreSQL");
+                tracing::warn!(
+                    "{message}. Until it is back, workers find their work in PostgreSQL"
+                );
                 logged = message;
             }
             tokio::time::sleep(wait).await;
@@ -99,6 +104,8 @@ impl Link {
 
     /// Says goodbye, so that the broker hands this connection's partitions on at once.
     pub async fn close(self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "bye".into())).await;
+        let _ =
+            tokio::time::timeout(Duration::from_secs(1), self.connection.close(200, "bye".into()))
+                .await;
     }
 }

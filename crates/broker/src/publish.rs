@@ -21,8 +21,8 @@ impl Publisher {
         Ok(Self { link, channel })
     }
 
-    /// Returns once queues hold all the messages. While an alarm blocks the broker it waits, because
-    /// a new connection would be blocked as well.
+    /// Returns once queues hold all the messages. While an alarm blocks the broker it waits,
+    /// because a new connection would be blocked as well.
     pub async fn publish(&self, work: &[Work]) -> Result<()> {
         let mut confirmed = std::pin::pin!(self.send(work));
         loop {
@@ -38,7 +38,11 @@ impl Publisher {
 
     /// Fails if the connection is known to be gone.
     pub fn check(&self) -> Result<()> {
-        self.channel.status().connected().then_some(()).ok_or_else(|| Error::Lost("it was closed".into()))
+        self.channel
+            .status()
+            .connected()
+            .then_some(())
+            .ok_or_else(|| Error::Lost("it was closed".into()))
     }
 
     /// How many messages wait in all the queues. Those that consumers hold are not counted.
@@ -46,7 +50,8 @@ impl Publisher {
         let mut depth = 0;
         for partition in 0..self.link.partitions() {
             depth +=
-                self.link.topology.declare_queue(&self.channel, partition).await?.message_count() as usize;
+                self.link.topology.declare_queue(&self.channel, partition).await?.message_count()
+                    as usize;
         }
         Ok(depth)
     }
@@ -64,7 +69,8 @@ impl Publisher {
                 .await?
                 .await
         });
-        // A returned message is acknowledged too, and the return may come with another message's confirm.
+        // A returned message is acknowledged too, and the return may come with another message's
+        // confirm.
         let confirms = futures_util::future::try_join_all(sent).await?;
         let routed = confirms.iter().all(|confirm| matches!(confirm, Confirmation::Ack(None)));
         routed.then_some(()).ok_or_else(|| Error::Lost("a message reached no queue".into()))

@@ -55,8 +55,9 @@ impl Topology {
             ))
             .await?;
         }
-        // During a rolling change a surplus queue stays while a worker with the old count consumes it.
-        // The work that its messages stood for becomes overdue, and is swept or published again.
+        // During a rolling change a surplus queue stays while a worker with the old count consumes
+        // it. The work that its messages stood for becomes overdue, and is swept or published
+        // again.
         while *existing > self.partitions
             && self.declare_queue(channel, *existing - 1).await?.consumer_count() == 0
         {
@@ -74,7 +75,13 @@ impl Link {
         let (topology, channel) = (&self.topology, self.channel().await?);
         let kind = ExchangeKind::Custom("x-consistent-hash".into());
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        in_time(channel.exchange_declare(topology.exchange(), kind, durable, FieldTable::default())).await?;
+        in_time(channel.exchange_declare(
+            topology.exchange(),
+            kind,
+            durable,
+            FieldTable::default(),
+        ))
+        .await?;
         // Making a queue is the slow part, and needs no lock.
         for partition in 0..topology.partitions {
             topology.declare_queue(&channel, partition).await?;

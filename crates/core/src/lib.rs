@@ -1,8 +1,4 @@
-//! Everything in Hookrail that needs no I/O and no clock.
-//!
-//! Data flows through the modules in this order: [`settings`] say what a source is, [`verify`]
-//! authenticates a [`request`], [`read`] extracts its events under the source's [`rules`], [`order`]
-//! decides what each event does to its entity, and [`effect`] says who is told.
+#![doc = include_str!("../README.md")]
 
 pub mod action;
 pub mod effect;

@@ -1,4 +1,5 @@
-//! How work reaches workers: what the store and the broker both speak of, neither knowing the other.
+//! How work reaches workers: what the store and the broker both speak of, neither knowing the
+//! other.
 
 use std::pin::Pin;
 
@@ -24,11 +25,11 @@ pub struct Rank {
 pub type RegistryError = Box<dyn std::error::Error + Send + Sync>;
 pub type RegistryCall<'a, T> = Pin<Box<dyn Future<Output = Result<T, RegistryError>> + Send + 'a>>;
 
-/// Where processes agree on how many queues a prefix has, and on who binds them. The hash ring depends
-/// on the order of binding, so one process binds at a time.
+/// Where processes agree on how many queues a prefix has, and on who binds them. The hash ring
+/// depends on the order of binding, so one process binds at a time.
 pub trait QueueRegistry: Send + Sync {
-    /// Waits until nobody else is binding. Records that there may be this many queues, and gives how
-    /// many there may be at most. The lock ends by itself if its holder is gone.
+    /// Waits until nobody else is binding. Records that there may be this many queues, and gives
+    /// how many there may be at most. The lock ends by itself if its holder is gone.
     fn lock<'a>(&'a self, prefix: &'a str, holder: Uuid, queues: u16) -> RegistryCall<'a, u16>;
 
     /// Ends the lock, and records that there are no more than this many queues.

@@ -74,9 +74,15 @@ impl Scale {
         let text = text.trim();
         let number = |places| Decimal::parse(text)?.shifted(places).map(Position);
         match self {
-            Self::Integer | Self::State => number(0).ok_or("is not an integer of at most 36 digits"),
-            Self::Time(TimeFormat::Seconds) => number(9).ok_or("is not a number of seconds since 1970"),
-            Self::Time(TimeFormat::Millis) => number(6).ok_or("is not a number of milliseconds since 1970"),
+            Self::Integer | Self::State => {
+                number(0).ok_or("is not an integer of at most 36 digits")
+            }
+            Self::Time(TimeFormat::Seconds) => {
+                number(9).ok_or("is not a number of seconds since 1970")
+            }
+            Self::Time(TimeFormat::Millis) => {
+                number(6).ok_or("is not a number of milliseconds since 1970")
+            }
             Self::Time(TimeFormat::Rfc3339) => date(text).map(Position::from),
         }
     }
@@ -89,7 +95,9 @@ impl Scale {
             Self::Integer => Some(position.0.to_string()),
             Self::Time(TimeFormat::Seconds) => Some(fixed_point(position.0, 9)),
             Self::Time(TimeFormat::Millis) => Some(fixed_point(position.0, 6)),
-            Self::Time(TimeFormat::Rfc3339) => position.instant().map(|instant| instant.to_string()),
+            Self::Time(TimeFormat::Rfc3339) => {
+                position.instant().map(|instant| instant.to_string())
+            }
         }
     }
 }
@@ -102,25 +110,32 @@ pub fn any_instant(text: &str) -> Option<Timestamp> {
         Ok(_) => TimeFormat::Millis,
         Err(_) => TimeFormat::Rfc3339,
     };
-    Scale::Time(format).read(text).ok()?.instant().filter(|instant| *instant >= Timestamp::UNIX_EPOCH)
+    Scale::Time(format)
+        .read(text)
+        .ok()?
+        .instant()
+        .filter(|instant| *instant >= Timestamp::UNIX_EPOCH)
 }
 
 /// RFC 3339, its relatives with a space before the zone, and RFC 2822.
 fn date(text: &str) -> Result<Timestamp, &'static str> {
     let joined = match text.rsplit_once(' ') {
-        Some((time, zone)) if ["UTC", "GMT", "Z"].contains(&&*zone.to_uppercase()) => format!("{time}Z"),
+        Some((time, zone)) if ["UTC", "GMT", "Z"].contains(&&*zone.to_uppercase()) => {
+            format!("{time}Z")
+        }
         Some((time, zone)) if zone.starts_with(['+', '-']) => format!("{time}{zone}"),
         _ => text.to_owned(),
     };
-    joined.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)).map_err(
-        |_| {
+    joined
+        .parse()
+        .or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text))
+        .map_err(|_| {
             if text.parse::<jiff::civil::DateTime>().is_ok() {
                 "has no time zone, so the instant is ambiguous"
             } else {
                 "is not an RFC 3339 time such as 2026-03-01T13:00:00Z"
             }
-        },
-    )
+        })
 }
 
 fn fixed_point(value: i128, places: u32) -> String {
@@ -147,8 +162,8 @@ impl Decimal {
             return None;
         }
         let trailing_zeros = all.len() - all.trim_end_matches('0').len();
-        let exponent =
-            i64::from(exponent.parse::<i32>().ok()?) + trailing_zeros as i64 - fraction.len() as i64;
+        let exponent = i64::from(exponent.parse::<i32>().ok()?) + trailing_zeros as i64
+            - fraction.len() as i64;
         Some(match all.trim_matches('0') {
             "" => Self { negative: false, digits: "0".into(), exponent: 0 },
             digits => Self { negative: mantissa.starts_with('-'), digits: digits.into(), exponent },
@@ -181,7 +196,11 @@ mod tests {
             "Fri, 01 Mar 2024 13:00:00 +0000",
             "Fri, 01 Mar 2024 13:00:00 GMT",
         ] {
-            assert_eq!(DATE.label(DATE.read(text).unwrap()).unwrap(), "2024-03-01T13:00:00Z", "{text}");
+            assert_eq!(
+                DATE.label(DATE.read(text).unwrap()).unwrap(),
+                "2024-03-01T13:00:00Z",
+                "{text}"
+            );
         }
     }
 
@@ -194,9 +213,15 @@ mod tests {
     fn numbers_keep_every_digit() {
         let seconds = Scale::Time(TimeFormat::Seconds);
         assert_eq!(seconds.read("1700000000.000001"), Ok(Position(1_700_000_000_000_001_000)));
-        assert_eq!(seconds.label(Position(1_700_000_000_000_001_000)).unwrap(), "1700000000.000001");
+        assert_eq!(
+            seconds.label(Position(1_700_000_000_000_001_000)).unwrap(),
+            "1700000000.000001"
+        );
         assert_eq!(seconds.label(Position(1_700_000_000_000_000_000)).unwrap(), "1700000000");
-        assert_eq!(Scale::Integer.read("1234567890123456789012345"), Ok(Position(1234567890123456789012345)));
+        assert_eq!(
+            Scale::Integer.read("1234567890123456789012345"),
+            Ok(Position(1234567890123456789012345))
+        );
         assert_eq!(Scale::Integer.read("1.20e2"), Ok(Position(120)));
         for bad in ["1.5", "", "-", "soon", "1e400", "1e99999999999", "٣"] {
             assert!(Scale::Integer.read(bad).is_err(), "{bad}");
@@ -207,6 +232,9 @@ mod tests {
     fn sort_keys_sort_as_positions_do() {
         let positions = [Position::ORIGIN, Position(-1), Position(0), Position(256), Position::END];
         assert!(positions.map(Position::to_sort_key).is_sorted());
-        assert_eq!(positions.map(|position| Position::from_sort_key(position.to_sort_key())), positions);
+        assert_eq!(
+            positions.map(|position| Position::from_sort_key(position.to_sort_key())),
+            positions
+        );
     }
 }

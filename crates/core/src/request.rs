@@ -10,7 +10,8 @@ impl Headers {
     pub(crate) const NAME_RULE: &str = "a header's name is letters, digits and hyphens";
 
     pub(crate) fn is_name(name: &str) -> bool {
-        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     }
 
     pub fn push(&mut self, name: &str, value: impl Into<String>) {
@@ -24,7 +25,9 @@ impl Headers {
 
     /// Every value of this header.
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.iter().filter(move |(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.iter()
+            .filter(move |(found, _)| found.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -14,7 +14,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::HttpError;
 use crate::memory::{Memory, Share};
 
-/// Up to this size a body needs no share of [`Memory`], so that large ones never hold up the usual ones.
+/// Up to this size a body needs no share of [`Memory`], so that large ones never hold up the usual
+/// ones.
 pub const SMALL: usize = 64 << 10;
 
 /// The bytes as they were sent. actix's own extractors would unpack them before they are verified.
@@ -30,8 +31,9 @@ pub async fn receive(
         HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
     };
     let too_slow = |_| {
-        let detail =
-            format!("the body did not arrive within this source's limit (`read_timeout`) of {patience}");
+        let detail = format!(
+            "the body did not arrive within this source's limit (`read_timeout`) of {patience}"
+        );
         HttpError::new(StatusCode::REQUEST_TIMEOUT, detail)
     };
     let declared =
@@ -48,11 +50,16 @@ pub async fn receive(
         let grown = timeout(patience.0.saturating_sub(*waited), share.grow_to(bytes)).await;
         *waited += asked.elapsed();
         grown.map_err(|_| {
-            HttpError::unavailable("too many large bodies are being received at once (`gateway.body_memory`)")
+            HttpError::unavailable(
+                "too many large bodies are being received at once (`gateway.body_memory`)",
+            )
         })
     };
-    while let Some(chunk) = timeout_at(began + patience.0 + waited, payload.next()).await.map_err(too_slow)? {
-        let chunk = chunk.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "the request was cut off"))?;
+    while let Some(chunk) =
+        timeout_at(began + patience.0 + waited, payload.next()).await.map_err(too_slow)?
+    {
+        let chunk = chunk
+            .map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "the request was cut off"))?;
         let length = body.len() + chunk.len();
         if length > limit {
             return Err(too_large());

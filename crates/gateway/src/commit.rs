@@ -44,7 +44,8 @@ struct Waiting {
 impl Committer {
     /// Its tasks end with the last clone.
     pub fn start(store: Store, relay: RelayHandle) -> Self {
-        let writer = Arc::new(Writer { store: store.clone(), relay, in_outage: AtomicBool::new(false) });
+        let writer =
+            Arc::new(Writer { store: store.clone(), relay, in_outage: AtomicBool::new(false) });
         let queue = |batch: usize| {
             let (sender, receiver) = mpsc::channel(4 * BATCH);
             tokio::spawn(gather(writer.clone(), receiver, batch));
@@ -55,7 +56,11 @@ impl Committer {
 
     /// Returns, with the number of its duplicates, only when the delivery is on disk. A commit
     /// whose outcome is unknown counts as failed: the provider's retry is then a duplicate.
-    pub async fn commit(&self, delivery: Delivery, share: Option<Share>) -> Result<usize, HttpError> {
+    pub async fn commit(
+        &self,
+        delivery: Delivery,
+        share: Option<Share>,
+    ) -> Result<usize, HttpError> {
         let is_large = delivery.body.len() > LARGE_BYTES || delivery.items.len() > LARGE_ITEMS;
         let (stored, outcome) = oneshot::channel();
         let committed = async {
@@ -64,16 +69,20 @@ impl Committer {
             outcome.await.ok()
         };
         let duplicates = tokio::time::timeout(self.store.timeout(), committed).await.ok().flatten();
-        duplicates.ok_or_else(|| HttpError::unavailable("the delivery could not be stored; send it again"))
+        duplicates.ok_or_else(|| {
+            HttpError::unavailable("the delivery could not be stored; send it again")
+        })
     }
 }
 
 async fn gather(writer: Arc<Writer>, mut queue: mpsc::Receiver<Waiting>, limit: usize) {
     let (mut batch, mut running, mut last_began) = (Vec::new(), JoinSet::new(), Instant::now());
     loop {
-        let (room, may_begin) = (limit - batch.len(), !batch.is_empty() && running.len() < COMMITS_EACH);
+        let (room, may_begin) =
+            (limit - batch.len(), !batch.is_empty() && running.len() < COMMITS_EACH);
         let stuck_at = last_began + STUCK;
-        if may_begin && (running.is_empty() || batch.len() >= CROWD.min(limit) || Instant::now() >= stuck_at)
+        if may_begin
+            && (running.is_empty() || batch.len() >= CROWD.min(limit) || Instant::now() >= stuck_at)
         {
             running.spawn(writer.clone().write(std::mem::take(&mut batch)));
             last_began = Instant::now();
@@ -125,8 +134,9 @@ impl Writer {
                     parts.push(part);
                 }
                 // An outage is logged when it begins, and not for every request.
-                Err(error) if error.remedy() == Remedy::AwaitServer && self.in_outage.swap(true, Relaxed) => {
-                }
+                Err(error)
+                    if error.remedy() == Remedy::AwaitServer
+                        && self.in_outage.swap(true, Relaxed) => {}
                 Err(error) => tracing::error!("deliveries cannot be stored, and get 503: {error}"),
             }
         }

@@ -31,7 +31,8 @@ pub struct SourceCounters {
 }
 
 impl SourceCounters {
-    /// Makes each series at zero: Prometheus sees no increase in one that appears with its first count.
+    /// Makes each series at zero: Prometheus sees no increase in one that appears with its first
+    /// count.
     pub fn new(source: &str, metrics: Metrics) -> Self {
         for code in ["200", "400", "401", "408", "413", "415", "422", "503"] {
             metrics.requests.with_label_values(&[source, code]);
@@ -45,7 +46,16 @@ impl SourceCounters {
         metrics.duplicates.with_label_values(&[source]);
         metrics.ack_seconds.with_label_values(&[source]);
         let (requests, errors, refused, duplicates, delivered, logged) = Default::default();
-        Self { source: source.into(), metrics, requests, errors, refused, duplicates, delivered, logged }
+        Self {
+            source: source.into(),
+            metrics,
+            requests,
+            errors,
+            refused,
+            duplicates,
+            delivered,
+            logged,
+        }
     }
 
     pub fn answered(&self, status: StatusCode, took: Duration) {
@@ -74,7 +84,12 @@ impl SourceCounters {
         let value: String = value.chars().take(LOGGED_CHARACTERS).collect();
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if logged.len() < LOGGED_VALUES && logged.insert((field.into(), value.clone())) {
-            tracing::warn!(source = self.source, field, value, "a value that the rules do not know");
+            tracing::warn!(
+                source = self.source,
+                field,
+                value,
+                "a value that the rules do not know"
+            );
         }
     }
 
@@ -96,12 +111,16 @@ pub async fn store(store: &Store, all: &[&SourceCounters]) -> Result<()> {
     let sources = gauges::sources(&mut tx).await?;
     tx.commit().await?;
 
-    let ages = sources
+    let ages = sources.iter().map(|source| {
+        (&*source.name, Activity::QueueAgeMillis, source.queue_age.as_millis() as u64)
+    });
+    let figures = all
         .iter()
-        .map(|source| (&*source.name, Activity::QueueAgeMillis, source.queue_age.as_millis() as u64));
-    let figures =
-        all.iter().flat_map(|counters| counters.take()).chain(ages).filter(|(_, _, amount)| *amount > 0);
+        .flat_map(|counters| counters.take())
+        .chain(ages)
+        .filter(|(_, _, amount)| *amount > 0);
     let delivered = all.iter().filter(|counters| counters.delivered.swap(false, Relaxed));
-    let deliveries: Vec<_> = delivered.map(|counters| (&*counters.source, Timestamp::now())).collect();
+    let deliveries: Vec<_> =
+        delivered.map(|counters| (&*counters.source, Timestamp::now())).collect();
     counts::fold(store, &figures.collect::<Vec<_>>(), &deliveries).await
 }

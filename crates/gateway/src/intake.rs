@@ -73,14 +73,20 @@ async fn deliver(
     Ok(response)
 }
 
-async fn token(ingest: Data<Ingest>, http: HttpRequest, payload: Payload) -> Result<HttpResponse, HttpError> {
+async fn token(
+    ingest: Data<Ingest>,
+    http: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, HttpError> {
     let SourceEndpoint { endpoint, counters, memory } = &*ingest.source(&http)?;
     let (body, _share) = body::receive(&http, payload, &endpoint.source.intake, memory).await?;
     let reply = endpoint.issue_token(&request(&http, body), Timestamp::now());
     if reply.as_ref().is_some_and(|reply| reply.status == StatusCode::UNAUTHORIZED) {
         counters.refused(Cause::BadCredentials);
     }
-    reply.map(respond).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "this source issues no tokens"))
+    reply
+        .map(respond)
+        .ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "this source issues no tokens"))
 }
 
 impl Ingest {
@@ -130,15 +136,17 @@ impl SourceEndpoint {
             Admission::Reply(reply) => return Examined::Reply(reply),
             Admission::Refused(refusal) => return Examined::Refuse(self.refuse(refusal)),
             Admission::WrongMethod => {
-                let problem = HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "deliveries are sent with POST");
+                let problem =
+                    HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "deliveries are sent with POST");
                 return Examined::Refuse(problem.with_header("allow", Some("POST")));
             }
         };
         let (provider_id, items, problem) =
             match read(&handler.rules, &request, source.intake.max_body.0, now) {
                 Ok(contents) => {
-                    let rejection =
-                        contents.rejection.map(|why| HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, why));
+                    let rejection = contents
+                        .rejection
+                        .map(|why| HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, why));
                     (contents.delivery_id, contents.items, rejection)
                 }
                 Err(error @ BodyError::TooLarge(_)) => return Examined::Refuse(error.into()),
@@ -170,7 +178,9 @@ impl SourceEndpoint {
 
     fn note_unknown(&self, item: &Item) {
         let reading = &item.reading;
-        if let Some(state) = reading.state.as_ref().filter(|_| reading.has_defect(Reason::UnknownState)) {
+        if let Some(state) =
+            reading.state.as_ref().filter(|_| reading.has_defect(Reason::UnknownState))
+        {
             self.counters.unknown("state", state);
         }
         if reading.has_defect(Reason::UnknownType) {
@@ -181,8 +191,10 @@ impl SourceEndpoint {
 }
 
 fn request(http: &HttpRequest, body: bytes::Bytes) -> Request {
-    let headers =
-        http.headers().iter().map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())));
+    let headers = http
+        .headers()
+        .iter()
+        .map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())));
     Request { query: http.query_string().into(), headers: headers.collect(), body }
 }
 

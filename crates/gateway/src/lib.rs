@@ -1,7 +1,4 @@
-//! The gateway: takes deliveries from providers, and tells workers of them.
-//!
-//! A request is received (`body`), verified and read (`intake`), and committed together with those
-//! that wait beside it (`commit`). Only then is it answered, and its work published (`relay`).
+#![doc = include_str!("../README.md")]
 
 mod body;
 mod commit;

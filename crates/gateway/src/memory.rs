@@ -8,7 +8,8 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Bodies that each hold a part could wait for one another for ever, and one may be larger than its
-/// source's half. So a body that finds no memory may go on without: this many at once, and one of a source.
+/// source's half. So a body that finds no memory may go on without: this many at once, and one of a
+/// source.
 const OVERDRAFTS: usize = 2;
 
 /// Memory in KiB, and overdrafts: those of the process, or those that one source may have of them.
@@ -39,7 +40,8 @@ impl Memory {
     /// One for each source.
     pub fn shared(bytes: usize, sources: usize) -> impl Iterator<Item = Self> {
         let total = u32::try_from(bytes.div_ceil(1024)).unwrap_or(u32::MAX);
-        let (process, limit) = (Pool::new(total, OVERDRAFTS), if sources > 1 { total / 2 } else { total });
+        let (process, limit) =
+            (Pool::new(total, OVERDRAFTS), if sources > 1 { total / 2 } else { total });
         (0..sources).map(move |_| Self { pools: [Pool::new(limit, 1), process.clone()], limit })
     }
 
@@ -48,7 +50,11 @@ impl Memory {
         Share { memory: self.clone(), held: Vec::new(), kibibytes: 0 }
     }
 
-    async fn take(&self, of: fn(&Pool) -> &Arc<Semaphore>, amount: u32) -> Vec<OwnedSemaphorePermit> {
+    async fn take(
+        &self,
+        of: fn(&Pool) -> &Arc<Semaphore>,
+        amount: u32,
+    ) -> Vec<OwnedSemaphorePermit> {
         let mut permits = Vec::new();
         for pool in &self.pools {
             permits.extend(of(pool).clone().acquire_many_owned(amount).await);

@@ -1,10 +1,11 @@
-//! What one gateway counts. Every label's values come from the settings or the code, never from a sender.
+//! What one gateway counts. Every label's values come from the settings or the code, never from a
+//! sender.
 
 use hookrail_store::failures::TaskFailures;
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry, register_histogram_vec_with_registry,
-    register_int_counter_vec_with_registry, register_int_counter_with_registry,
-    register_int_gauge_with_registry,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry,
+    register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
+    register_int_counter_with_registry, register_int_gauge_with_registry,
 };
 
 /// The background tasks.
@@ -39,7 +40,11 @@ impl Metrics {
                 "Requests that were not authentic.",
                 &["source", "cause"],
             )?,
-            duplicates: counter("hookrail_duplicates_total", "Events whose key was known.", &["source"])?,
+            duplicates: counter(
+                "hookrail_duplicates_total",
+                "Events whose key was known.",
+                &["source"],
+            )?,
             unknown_values: counter(
                 "hookrail_unknown_values_total",
                 "Types, states and other values that the rules do not know.",

@@ -88,7 +88,8 @@ impl Relay {
     /// only backed up, and more messages would not help them.
     async fn publish_overdue(&self, publisher: &Publisher) -> Result<bool> {
         let overdue = outbox::overdue_work(&self.store, OVERDUE).await;
-        let Ok(overdue) = overdue.inspect_err(|error| self.metrics.failures.note(RELAYING, error)) else {
+        let Ok(overdue) = overdue.inspect_err(|error| self.metrics.failures.note(RELAYING, error))
+        else {
             return Ok(true);
         };
         if !overdue.is_empty() && publisher.depth().await? < overdue.len() {

@@ -26,7 +26,8 @@ use crate::relay::Relay;
 /// How many database connections a gateway uses for ingest.
 pub const CONNECTIONS: usize = commit::COMMITS;
 
-/// Longer than a load balancer's 60 s, so that it is never the gateway that closes an idle connection.
+/// Longer than a load balancer's 60 s, so that it is never the gateway that closes an idle
+/// connection.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// Of all threads together. Each can hold a small body, and this bounds their sum.
 const OPEN_CONNECTIONS: usize = 8192;
@@ -60,7 +61,8 @@ impl Server {
 
     /// Serves until `drain` after `stop`, and then finishes the requests that it has.
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
-        let Self { sources, drain, services: Services { ingest, background, broker, metrics } } = self;
+        let Self { sources, drain, services: Services { ingest, background, broker, metrics } } =
+            self;
         let (relay, relay_handle) = Relay::new(broker, background.clone(), metrics.clone());
         let relay = AbortOnDropHandle::new(tokio::spawn(relay.run()));
         let ingest = Data::new(Ingest {
@@ -81,15 +83,16 @@ impl Server {
             sleep(*drain.current()).await;
         };
         let threads = std::thread::available_parallelism()?.get().div_ceil(2);
-        let server = HttpServer::new(move || App::new().app_data(ingest.clone()).configure(intake::routes))
-            .workers(threads)
-            .max_connections(OPEN_CONNECTIONS.div_ceil(threads))
-            .keep_alive(KEEP_ALIVE)
-            .tcp_nodelay(true)
-            .shutdown_signal(drained)
-            .shutdown_timeout(20)
-            .listen(listener)?
-            .run();
+        let server =
+            HttpServer::new(move || App::new().app_data(ingest.clone()).configure(intake::routes))
+                .workers(threads)
+                .max_connections(OPEN_CONNECTIONS.div_ceil(threads))
+                .keep_alive(KEEP_ALIVE)
+                .tcp_nodelay(true)
+                .shutdown_signal(drained)
+                .shutdown_timeout(20)
+                .listen(listener)?
+                .run();
         let counting = async {
             loop {
                 sleep(Duration::from_secs(1)).await;
@@ -115,7 +118,11 @@ fn endpoints(settings: &Settings, secrets: &dyn SecretReader) -> Result<Vec<Endp
     settings.sources.iter().map(endpoint).collect()
 }
 
-fn sources(endpoints: Vec<Endpoint>, settings: &settings::Gateway, metrics: &Metrics) -> SourceEndpoints {
+fn sources(
+    endpoints: Vec<Endpoint>,
+    settings: &settings::Gateway,
+    metrics: &Metrics,
+) -> SourceEndpoints {
     let memory = Memory::shared(settings.body_memory.0, endpoints.len());
     let source = |(endpoint, memory): (Endpoint, Memory)| {
         let counters = SourceCounters::new(&endpoint.name, metrics.clone());

@@ -4,7 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hookrail_core::settings::{self, Diagnostic, Needs, Secret, SecretReader, Settings, SettingsHandle};
+use hookrail_core::settings::{
+    self, Diagnostic, Needs, Secret, SecretReader, Settings, SettingsHandle,
+};
 use secrecy::ExposeSecret;
 
 /// What the user gave is wrong. The program ends with status 2.
@@ -44,17 +46,24 @@ impl Config {
     pub fn load(path: &Path, needs: Needs) -> Result<Self, Invalid> {
         let text = read_text(path).map_err(|error| {
             let advice = match error.kind() {
-                io::ErrorKind::NotFound => "; write one with `hookrail init`, or name one with --config",
+                io::ErrorKind::NotFound => {
+                    "; write one with `hookrail init`, or name one with --config"
+                }
                 _ => "",
             };
-            Invalid::because(format!("the settings file {} cannot be read: {error}{advice}", path.display()))
+            Invalid::because(format!(
+                "the settings file {} cannot be read: {error}{advice}",
+                path.display()
+            ))
         })?;
         let secrets = Secrets { folder: path.parent().unwrap_or(path).into() };
         let loaded = settings::load(&text, needs, &secrets);
         let located = |problem: &Diagnostic| format!("{}:{problem}", path.display());
         let warnings: Vec<_> = loaded.problems.iter().map(located).collect();
         match loaded.settings {
-            Some(settings) => Ok(Self { settings: settings.into(), secrets: secrets.into(), warnings }),
+            Some(settings) => {
+                Ok(Self { settings: settings.into(), secrets: secrets.into(), warnings })
+            }
             None => Err(Invalid(warnings.join("\n"))),
         }
     }

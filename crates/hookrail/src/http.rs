@@ -14,9 +14,12 @@ pub fn url_of(mut address: SocketAddr) -> String {
 }
 
 pub fn client_for(url: &Url) -> ClientBuilder {
-    let client = Client::builder().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(5));
+    let client = Client::builder()
+        .redirect(redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(5));
     // A proxy cannot reach this machine's loopback, and would see the credentials.
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local =
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     if is_local { client.no_proxy() } else { client }
 }

@@ -28,15 +28,18 @@ pub enum Format {
 
 impl Options {
     pub fn install(self) {
-        // The level is for Hookrail's own lines. At theirs, libraries log parameters and so payloads.
+        // The level is for Hookrail's own lines. At theirs, libraries log parameters and so
+        // payloads.
         let filter = Targets::new()
             .with_default(self.log_level.min(LevelFilter::WARN))
             .with_target("hookrail", self.log_level)
             .with_target("lapin", LevelFilter::OFF)
             .with_target("actix_http", LevelFilter::OFF)
             .with_target("deadpool", LevelFilter::OFF);
-        let lines =
-            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_ansi(false)
+            .with_target(false);
         let lines = match self.log_format {
             Format::Json => lines.json().flatten_event(true).boxed(),
             Format::Text => lines.boxed(),

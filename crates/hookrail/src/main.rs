@@ -1,4 +1,4 @@
-//! The `hookrail` executable: one subcommand for each role and tool.
+#![doc = include_str!("../README.md")]
 
 mod config;
 mod http;
@@ -56,7 +56,8 @@ enum Command {
     Worker(logs::Options),
     /// Migrate, run a gateway and a worker, and print each decision and effect
     Dev {
-        /// Add the destination that takes every effect, which is otherwise added only if there is no other
+        /// Add the destination that takes every effect, which is otherwise added only if there is
+        /// no other
         #[arg(long)]
         stand_in: bool,
     },
@@ -94,7 +95,8 @@ fn main() -> ExitCode {
 }
 
 fn run_to_end(matches: ArgMatches) -> anyhow::Result<ExitCode> {
-    // A gateway's listener has threads for the other half. More than that only pass work to and fro.
+    // A gateway's listener has threads for the other half. More than that only pass work to and
+    // fro.
     let threads = std::thread::available_parallelism()?.get().div_ceil(2);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)

@@ -16,14 +16,19 @@ pub fn complain(message: impl Display) {
 
 /// Spells out the characters with which a sender could move the cursor, or reorder what is shown.
 pub fn plain(text: &str) -> String {
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 pub fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> String {
+pub fn table<R: IntoIterator<Item = String>>(
+    header: &[&str],
+    rows: impl IntoIterator<Item = R>,
+) -> String {
     columns(
         std::iter::once(header.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>())
             .chain(rows.into_iter().map(Vec::from_iter)),
@@ -34,7 +39,9 @@ pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIte
 pub fn columns<R: IntoIterator<Item = String>>(rows: impl IntoIterator<Item = R>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| plain(&cell)).collect::<Vec<_>>()));
+    table.add_rows(
+        rows.into_iter().map(|row| row.into_iter().map(|cell| plain(&cell)).collect::<Vec<_>>()),
+    );
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

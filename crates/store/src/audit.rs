@@ -24,7 +24,9 @@ pub struct Entry<'a> {
 pub async fn append(tx: &mut Tx, entry: Entry<'_>) -> Result<(i64, Timestamp)> {
     let Entry { actor, action, target, reason, detail } = entry;
     let params = Params::new().one(actor).one(action).one(target).one(reason).one(detail);
-    let sql = "insert into audit_log (actor, action, target, reason, detail) values ($1, $2, $3, $4, $5) returning id, at";
+    let sql = "
+        insert into audit_log (actor, action, target, reason, detail) values ($1, $2, $3, $4, $5)
+        returning id, at";
     let row = tx.row(sql, params).await?;
     let row = row.ok_or_else(|| Error::Unreadable("the audit log took no entry".into()))?;
     Ok((row.get("id")?, row.get("at")?))

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// How long to wait after a batch of this size: at most 40 ms. Only a large batch shows that more is
-/// on its way, so light traffic never waits.
+/// How long to wait after a batch of this size: at most 40 ms. Only a large batch shows that more
+/// is on its way, so light traffic never waits.
 pub fn rest_after(size: usize) -> Duration {
     Duration::from_micros(500 * size.saturating_sub(8).min(80) as u64)
 }

@@ -12,7 +12,9 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -25,7 +27,8 @@ const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"
 pub(crate) fn pool(url: &str, size: usize, timeout: Duration) -> Result<Pool, String> {
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
     let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-    let (tls, others): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| TLS_PARAMETERS.contains(name));
+    let (tls, others): (Vec<_>, Vec<_>) =
+        pairs.partition(|(name, _)| TLS_PARAMETERS.contains(name));
     let tls: HashMap<_, _> = tls
         .into_iter()
         .map(|(name, value)| (name, percent_decode_str(value).decode_utf8_lossy().into()))
@@ -34,7 +37,8 @@ pub(crate) fn pool(url: &str, size: usize, timeout: Duration) -> Result<Pool, St
     if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
         return Err("write it like postgres://USER:PASSWORD@HOST:5432/DATABASE".into());
     }
-    let mut config: Config = format!("{base}?{query}").parse().map_err(|error| with_causes(&error))?;
+    let mut config: Config =
+        format!("{base}?{query}").parse().map_err(|error| with_causes(&error))?;
     if config.get_application_name().is_none() {
         config.application_name("hookrail");
     }
@@ -49,14 +53,23 @@ pub(crate) fn pool(url: &str, size: usize, timeout: Duration) -> Result<Pool, St
         config.tcp_user_timeout(Duration::from_secs(30));
     }
     let connector = connector(&mut config, &tls)?;
-    Pool::builder(Manager::new(config, connector)).max_size(size).build().map_err(|error| error.to_string())
+    Pool::builder(Manager::new(config, connector))
+        .max_size(size)
+        .build()
+        .map_err(|error| error.to_string())
 }
 
 /// The modes mean what they mean in libpq.
-fn connector(config: &mut Config, tls: &HashMap<&str, String>) -> Result<MakeRustlsConnect, String> {
+fn connector(
+    config: &mut Config,
+    tls: &HashMap<&str, String>,
+) -> Result<MakeRustlsConnect, String> {
     let (root, mode) = (tls.get("sslrootcert"), tls.get("sslmode").map(String::as_str));
-    let mode =
-        mode.unwrap_or(if root.is_some_and(|root| root == "system") { "verify-full" } else { "prefer" });
+    let mode = mode.unwrap_or(if root.is_some_and(|root| root == "system") {
+        "verify-full"
+    } else {
+        "prefer"
+    });
     config.ssl_mode(match mode {
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
@@ -68,7 +81,8 @@ fn connector(config: &mut Config, tls: &HashMap<&str, String>) -> Result<MakeRus
     let provider = builder.crypto_provider().clone();
     let chain = if mode.starts_with("verify") || (mode != "disable" && root.is_some()) {
         let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots(root)?.into(), provider.clone()).build();
+            WebPkiServerVerifier::builder_with_provider(roots(root)?.into(), provider.clone())
+                .build();
         Some(verifier.map_err(|error| format!("sslrootcert: {error}"))?)
     } else {
         None
@@ -77,7 +91,8 @@ fn connector(config: &mut Config, tls: &HashMap<&str, String>) -> Result<MakeRus
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     Ok(MakeRustlsConnect::new(match (tls.get("sslcert"), tls.get("sslkey")) {
         (Some(certificate), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_file(key).map_err(|error| format!("sslkey {key}: {error}"))?;
+            let key = PrivateKeyDer::from_pem_file(key)
+                .map_err(|error| format!("sslkey {key}: {error}"))?;
             builder
                 .with_client_auth_cert(certificates(certificate)?, key)
                 .map_err(|error| format!("sslcert: {error}"))?
@@ -125,9 +140,9 @@ impl ServerCertVerifier for Verifier {
             .map(|chain| chain.verify_server_cert(certificate, intermediates, name, ocsp, now))
         {
             // The name is checked last, so the chain was sound.
-            Some(Err(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
-                ..
-            }))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
+            Some(Err(rustls::Error::InvalidCertificate(
+                CertificateError::NotValidForNameContext { .. },
+            ))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
             Some(verdict) => verdict,
             None => Ok(ServerCertVerified::assertion()),
         }

@@ -61,20 +61,28 @@ pub async fn fold(
     let sql = "
         with folded as (
             delete from count_changes where ctid = any(array(
-                select ctid from count_changes where (select pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('fold'))) limit 100000))
+                select ctid from count_changes
+                where (select pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('fold')))
+                limit 100000))
             returning *
         ), totals as (
             insert into counts (measure, source, label, detail, n)
-            select measure, source, label, detail, sum(n) from folded where measure <> 'activity' group by 1, 2, 3, 4 having sum(n) <> 0
+            select measure, source, label, detail, sum(n) from folded where measure <> 'activity'
+            group by 1, 2, 3, 4 having sum(n) <> 0
             on conflict (measure, source, label, detail) do update set n = counts.n + excluded.n
         )
         insert into activity (minute, source, name, n)
-        select date_trunc('minute', now()), source, name, case name when 'queue_age_millis' then max(n) else sum(n) end
-        from folded, lateral (values (case measure when 'activity' then label else measure || ':' || label end),
-                                     (case when measure = 'event' and detail <> '' and label <> 'pending' then 'reason:' || detail end)) as names (name)
-        where measure in ('activity', 'event', 'flag') and n > 0 and name is not null group by source, name
+        select date_trunc('minute', now()), source, name,
+               case name when 'queue_age_millis' then max(n) else sum(n) end
+        from folded, lateral (values
+            (case measure when 'activity' then label else measure || ':' || label end),
+            (case when measure = 'event' and detail <> '' and label <> 'pending'
+                  then 'reason:' || detail end)) as names (name)
+        where measure in ('activity', 'event', 'flag') and n > 0 and name is not null
+        group by source, name
         on conflict (minute, source, name) do update
-        set n = case activity.name when 'queue_age_millis' then greatest(activity.n, excluded.n) else activity.n + excluded.n end";
+        set n = case activity.name when 'queue_age_millis' then greatest(activity.n, excluded.n)
+                                   else activity.n + excluded.n end";
     tx.run(sql, Params::new()).await?;
     tx.commit().await
 }

@@ -74,13 +74,23 @@ pub async fn fail(tx: &mut Tx, queued: &OutboxRow, error: &str) -> Result<()> {
     entities::flag_failed(tx, queued.subject).await?;
     let sql = "
         with done as (
-            delete from outbox where subject = $1 and queue_key = $2 and event_id = $3 returning event_id
+            delete from outbox where subject = $1 and queue_key = $2 and event_id = $3
+            returning event_id
         ), failed as (
-            update events set status = 'failed', reason = 'error', detail = $4, last_error = $4, attempts = attempts + 1, last_attempt_at = now()
+            update events set status = 'failed', reason = 'error', detail = $4, last_error = $4,
+                attempts = attempts + 1, last_attempt_at = now()
             where id = (select event_id from done) returning id, handler_version
         )
-        insert into decisions (event_id, status, reason, detail, handler_version) select id, 'failed', 'error', $4, handler_version from failed";
-    tx.run(sql, Params::new().one(queued.subject).one(&queued.queue_key[..]).one(queued.event_id).one(error))
-        .await
-        .map(drop)
+        insert into decisions (event_id, status, reason, detail, handler_version)
+        select id, 'failed', 'error', $4, handler_version from failed";
+    tx.run(
+        sql,
+        Params::new()
+            .one(queued.subject)
+            .one(&queued.queue_key[..])
+            .one(queued.event_id)
+            .one(error),
+    )
+    .await
+    .map(drop)
 }

@@ -41,5 +41,7 @@ pub mod mend {
 #[deprecated(note = "use `worker_leases` and `destinations`")]
 pub mod seats {
     pub use crate::destinations::unblock;
-    pub use crate::worker_leases::{LEASE_LIFE as SEAT_LIFE, Renewal, WorkerLease as Seat, leave, renew};
+    pub use crate::worker_leases::{
+        LEASE_LIFE as SEAT_LIFE, Renewal, WorkerLease as Seat, leave, renew,
+    };
 }

@@ -9,14 +9,18 @@ use crate::{Result, Store, Tx, lanes};
 
 /// Stops a destination's calls, and its give-up clock. False if there is no such destination.
 pub async fn pause(tx: &mut Tx, destination: &str, by: &str) -> Result<bool> {
-    let sql = "update destinations set paused_at = coalesce(paused_at, now()), paused_by = coalesce(paused_by, $2) where name = $1";
+    let sql = "
+        update destinations
+        set paused_at = coalesce(paused_at, now()), paused_by = coalesce(paused_by, $2)
+        where name = $1";
     Ok(tx.run(sql, Params::new().one(destination).one(by)).await? > 0)
 }
 
 /// False if there is no such destination.
 pub async fn resume(tx: &mut Tx, destination: &str) -> Result<bool> {
     let sql = "
-        update destinations set paused_total = paused_total + coalesce(now() - paused_at, '0'), paused_at = null, paused_by = null
+        update destinations set paused_total = paused_total + coalesce(now() - paused_at, '0'),
+            paused_at = null, paused_by = null
         where name = $1";
     Ok(tx.run(sql, Params::new().one(destination)).await? > 0)
 }
@@ -29,7 +33,8 @@ pub async fn unblock(store: &Store, destination: &str) -> Result<()> {
     let mut cursor = Some(Subject(Uuid::nil()));
     while let Some(after) = cursor {
         let mut tx = store.begin().await?;
-        let blocked = column(&tx.rows(sql, Params::new().one(destination).one(after)).await?, "subject")?;
+        let blocked =
+            column(&tx.rows(sql, Params::new().one(destination).one(after)).await?, "subject")?;
         lanes::change(&mut tx, destination, &blocked, Lane::unblock).await?;
         tx.commit().await?;
         cursor = blocked.last().copied();

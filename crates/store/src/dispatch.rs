@@ -68,7 +68,8 @@ pub struct Exchanged {
 impl<'a> Exchange<'a> {
     pub async fn run(self, tx: &mut Tx) -> Result<Exchanged> {
         let subjects: Vec<_> = self.finished.iter().map(|end| end.subject).collect();
-        let mut locked = LockedLanes::lock(tx, self.destination, &subjects, self.wanted, self.pick).await?;
+        let mut locked =
+            LockedLanes::lock(tx, self.destination, &subjects, self.wanted, self.pick).await?;
         let attempts = self.finish(&mut locked);
         let (mut leased, is_full) = self.lease(&mut locked);
         let to_send = leased.iter().filter_map(|leased| leased.effect_id).collect();
@@ -101,17 +102,20 @@ impl<'a> Exchange<'a> {
                 duration_ms: end.duration.as_millis() as usize,
                 http_status: end.http_status,
                 error: end.error.as_deref(),
-                // An effect that was skipped in flight may have been erased, so its answer is not kept.
+                // An effect that was skipped in flight may have been erased, so its answer is not
+                // kept.
                 excerpt: end.excerpt.as_deref().filter(|_| !lane.queue.leased_is_skipped),
             })
         };
         locked.lanes.iter_mut().filter_map(attempt).collect()
     }
 
-    /// Gives the leases without their bodies, and whether it found as many due lanes as were wanted.
+    /// Gives the leases without their bodies, and whether it found as many due lanes as were
+    /// wanted.
     fn lease(self, locked: &mut LockedLanes) -> (Vec<Leased>, bool) {
         let clock = locked.clock;
-        let mut due: Vec<_> = locked.lanes.iter_mut().filter(|one| one.lane.is_due(clock)).collect();
+        let mut due: Vec<_> =
+            locked.lanes.iter_mut().filter(|one| one.lane.is_due(clock)).collect();
         due.sort_by(|a, b| self.pick.compare(&a.lane, &b.lane));
         let is_full = due.len() >= self.wanted;
         let lease = |LockedLane { subject, lane, .. }: &mut LockedLane| {
@@ -148,6 +152,10 @@ pub async fn record(
     finished: &[Finished],
     dead_blocks: bool,
 ) -> Result<Vec<Finished>> {
-    let (on_dead, pick) = (if dead_blocks { OnDead::Block } else { OnDead::Continue }, Pick::Oldest);
-    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick }.run(tx).await?.unrecorded)
+    let (on_dead, pick) =
+        (if dead_blocks { OnDead::Block } else { OnDead::Continue }, Pick::Oldest);
+    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick }
+        .run(tx)
+        .await?
+        .unrecorded)
 }

@@ -122,7 +122,8 @@ pub async fn insert(tx: &mut Tx, effects: &[NewEffect]) -> Result<()> {
         return Ok(());
     }
     let params = Params::new().batch("new", effects.iter().map(NewEffect::row));
-    let compensations: Vec<Uuid> = column(&tx.routine("insert_effects", "*", params).await?, "compensation")?;
+    let compensations: Vec<Uuid> =
+        column(&tx.routine("insert_effects", "*", params).await?, "compensation")?;
     if compensations.is_empty() {
         return Ok(());
     }
@@ -131,24 +132,28 @@ pub async fn insert(tx: &mut Tx, effects: &[NewEffect]) -> Result<()> {
         update effects as c set compensates = array(
             select id from (
                 select id, sequence from effects
-                where subject = c.subject and destination = c.destination and type = 'changed' and sequence < c.sequence
-                  and revision > coalesce((select revision from effects
-                                           where subject = c.subject and destination = c.destination and type = 'changed'
-                                             and sort_key <= c.sort_key order by revision desc limit 1), 0)
+                where subject = c.subject and destination = c.destination and type = 'changed'
+                    and sequence < c.sequence and revision > coalesce((
+                        select revision from effects
+                        where subject = c.subject and destination = c.destination
+                          and type = 'changed' and sort_key <= c.sort_key
+                        order by revision desc limit 1), 0)
                 union all
                 select id, sequence from effects
-                where subject = c.subject and destination = c.destination and type <> 'changed' and type = 'fact'
-                  and sort_key > c.sort_key and sequence < c.sequence
+                where subject = c.subject and destination = c.destination and type <> 'changed'
+                    and type = 'fact' and sort_key > c.sort_key and sequence < c.sequence
             ) as later order by sequence limit $2)
         where id = any($1)";
     tx.run(sql, Params::new().all(compensations).one(limits::COMPENSATED)).await.map(drop)
 }
 
-/// From the columns of `effect_parts`, with `payload` and `data`. `None` if the entity's data was purged or erased.
+/// From the columns of `effect_parts`, with `payload` and `data`. `None` if the entity's data was
+/// purged or erased.
 pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
     let effect_type = row.get("type")?;
     let payload = row.bytes("payload")?.map(parse_payload).transpose()?;
-    let span = row.get::<Option<usize>>("data_from")?.zip(row.get("data_to")?).map(|(from, to)| from..to);
+    let span =
+        row.get::<Option<usize>>("data_from")?.zip(row.get("data_to")?).map(|(from, to)| from..to);
     let has_data = span.is_some() || row.get("own_data")?;
     let data = match span {
         Some(span) => payload.as_ref().and_then(|payload| payload.part(span)),
@@ -175,7 +180,9 @@ pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
             key,
             event_type: row.get("event_type")?,
             status: row.get("event_status")?,
-            reason: (effect_type == EffectType::Event).then(|| row.get("event_reason")).transpose()?,
+            reason: (effect_type == EffectType::Event)
+                .then(|| row.get("event_reason"))
+                .transpose()?,
             payload,
         })
     });

@@ -53,7 +53,8 @@ impl StoredEntity {
 
     /// From [`COLUMNS`] and `memory`.
     pub(crate) fn from_row(row: &Row) -> Result<Self> {
-        let mut entity: Entity = strict::from_json("the entity", row.bytes("memory")?.unwrap_or_default())?;
+        let mut entity: Entity =
+            strict::from_json("the entity", row.bytes("memory")?.unwrap_or_default())?;
         if row.get("is_failed")? && !entity.flags().contains(&Flag::Failed) {
             entity.note_failure();
         }
@@ -99,7 +100,9 @@ pub async fn try_lock(tx: &mut Tx, subjects: &[Subject]) -> Result<Vec<Subject>>
 
 /// Waits for the lock on one subject.
 pub async fn lock(tx: &mut Tx, subject: Subject) -> Result<()> {
-    tx.rows("select from pg_advisory_xact_lock($1)", Params::new().one(lock_key(&subject))).await.map(drop)
+    tx.rows("select from pg_advisory_xact_lock($1)", Params::new().one(lock_key(&subject)))
+        .await
+        .map(drop)
 }
 
 /// Those that have a row. Call it after locking, so that its snapshot is newer than the lock.
@@ -115,8 +118,8 @@ pub async fn load(tx: &mut Tx, subjects: &[Subject]) -> Result<Vec<StoredEntity>
         .collect()
 }
 
-/// Like [`load`], for a batch: no large entity is loaded once `bytes` of those before it are, and one
-/// that cannot be read fails no other.
+/// Like [`load`], for a batch: no large entity is loaded once `bytes` of those before it are, and
+/// one that cannot be read fails no other.
 pub async fn load_within(
     tx: &mut Tx,
     subjects: &[Subject],
@@ -126,14 +129,22 @@ pub async fn load_within(
         return Ok(HashMap::new());
     }
     let sql = format!(
-        "select {COLUMNS}, case when large = 0 or sum(large) over (rows unbounded preceding) - large < $2 then memory end as memory
+        "select {COLUMNS},
+                case when large = 0 or sum(large) over (rows unbounded preceding) - large < $2
+                     then memory end as memory
          from unnest($1) as wanted (key) cross join lateral (
-             select *, case when octet_length(memory) > {SMALL} then octet_length(memory) else 0 end as large
+             select *, case when octet_length(memory) > {SMALL} then octet_length(memory)
+                            else 0 end as large
              from entities where subject = key offset 0) as found"
     );
-    let loaded =
-        |row: &Row| Ok((row.get("subject")?, row.bytes("memory")?.map(|_| StoredEntity::from_row(row))));
-    tx.rows(&sql, Params::new().all(subjects.iter().copied()).one(bytes)).await?.iter().map(loaded).collect()
+    let loaded = |row: &Row| {
+        Ok((row.get("subject")?, row.bytes("memory")?.map(|_| StoredEntity::from_row(row))))
+    };
+    tx.rows(&sql, Params::new().all(subjects.iter().copied()).one(bytes))
+        .await?
+        .iter()
+        .map(loaded)
+        .collect()
 }
 
 /// Gives an entity the flag `failed` without reading it. A subject that is no entity has none.
@@ -163,12 +174,15 @@ pub async fn save(tx: &mut Tx, entities: &[&StoredEntity]) -> Result<()> {
     }
     let rows: Vec<_> = entities.iter().map(|stored| stored.row()).collect::<Result<_>>()?;
     let sql = "
-        insert into entities (subject, source, kind, id, revision, position, state, deleted, flags, memory)
-        select subject, source, kind, id, revision, position, state, deleted, string_to_array(flags, ','), memory
+        insert into entities (
+            subject, source, kind, id, revision, position, state, deleted, flags, memory)
+        select subject, source, kind, id, revision, position, state, deleted,
+               string_to_array(flags, ','), memory
         from $new
         on conflict (subject) do update set
-            revision = excluded.revision, position = excluded.position, state = excluded.state, deleted = excluded.deleted,
-            flags = excluded.flags, memory = excluded.memory, updated_at = now()";
+            revision = excluded.revision, position = excluded.position, state = excluded.state,
+            deleted = excluded.deleted, flags = excluded.flags, memory = excluded.memory,
+            updated_at = now()";
     tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }
 
@@ -176,7 +190,8 @@ pub async fn save(tx: &mut Tx, entities: &[&StoredEntity]) -> Result<()> {
 pub async fn open_events(tx: &mut Tx, subject: Subject) -> Result<Vec<Open>> {
     let sql = "
         select reason, meaning, sort_key, state, coalesce(turn, 0) as turn from events
-        where subject = $1 and (status in ('review', 'failed') or reason = 'unknown_state') and status <> 'pending'";
+        where subject = $1 and (status in ('review', 'failed') or reason = 'unknown_state')
+            and status <> 'pending'";
     let open = |row: &Row| {
         Ok(Open {
             reason: row.get("reason")?,

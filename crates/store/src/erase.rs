@@ -13,8 +13,9 @@ pub struct Erased {
     pub events: i64,
     /// Bodies of deliveries, events, effects and answers.
     pub payloads: i64,
-    /// Deliveries that also carried other entities' events. Their raw bodies are gone too; the other
-    /// events keep their own payloads and go on as usual, but cannot be read again under other rules.
+    /// Deliveries that also carried other entities' events. Their raw bodies are gone too; the
+    /// other events keep their own payloads and go on as usual, but cannot be read again under
+    /// other rules.
     pub shared_deliveries: i64,
     pub effects: i64,
     /// Those of the effects that had not been delivered, and now never will be.
@@ -28,18 +29,21 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
     let of_subject = || Params::new().one(subject);
     let unfinished = tx
         .rows(
-            "select id from effects where subject = $1 and (finished_at is null or status = 'dead')",
+            "select id from effects
+             where subject = $1 and (finished_at is null or status = 'dead')",
             of_subject(),
         )
         .await?;
-    let effects_skipped = retry_or_skip::skip(tx, &column::<Uuid>(&unfinished, "id")?).await?.len() as i64;
+    let effects_skipped =
+        retry_or_skip::skip(tx, &column::<Uuid>(&unfinished, "id")?).await?.len() as i64;
     fetches::cancel(tx, &[subject]).await?;
 
     let sql = "
         with own as materialized (
             select id, own_payload, status, handler_version from events where subject = $1
         ), carriers as materialized (
-            select delivery_of(id) as id from own union select delivery_id from own join repeats on event_id = own.id
+            select delivery_of(id) as id from own
+            union select delivery_id from own join repeats on event_id = own.id
         ), own_effects as materialized (
             select id from effects where subject = $1 and type = 'changed'
             union all select id from effects where subject = $1 and type <> 'changed'
@@ -50,22 +54,27 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
                 select id from own where own_payload union all select id from carriers
                 union all select id from own_effects union all select id from answers)) returning id
         ), excerpts as (
-            update attempts set excerpt = null where effect_id = any(array(select id from own_effects)) and excerpt is not null
+            update attempts set excerpt = null
+            where effect_id = any(array(select id from own_effects)) and excerpt is not null
         ), dequeued as (
             delete from outbox where subject = $1
         ), emptied as (
             update events set erased = true, extra = null, ahead = false, turn = coalesce(turn, 0),
-                   status = case when status in ('applied', 'ignored') then status else 'ignored' end,
+                   status = case when status in ('applied', 'ignored') then status
+                                 else 'ignored' end,
                    reason = case when status in ('applied', 'ignored') then reason else 'erased' end
             where subject = $1
         ), noted as (
             insert into decisions (event_id, status, reason, handler_version)
-            select id, 'ignored', 'erased', handler_version from own where status not in ('applied', 'ignored')
+            select id, 'ignored', 'erased', handler_version from own
+            where status not in ('applied', 'ignored')
         )
         select (select count(*) from own) as events, (select count(*) from removed) as payloads,
-               (select count(*) from own_effects) as effects, (select count(*) from answers) as answers,
+               (select count(*) from own_effects) as effects,
+               (select count(*) from answers) as answers,
                (select count(*) from carriers as c where exists (
-                    select from events where id > c.id and id <= last_event_of(c.id) and subject <> $1)) as shared";
+                    select from events
+                    where id > c.id and id <= last_event_of(c.id) and subject <> $1)) as shared";
     let mut erased = Erased { effects_skipped, ..Erased::default() };
     if let Some(row) = tx.row(sql, of_subject()).await? {
         (erased.events, erased.payloads, erased.shared_deliveries) =

@@ -15,8 +15,9 @@ use crate::sql::{Bytea, Row, batch};
 use crate::{Error, Result, strict};
 
 /// The payload of `events as e`.
-pub(crate) const PAYLOAD: &str =
-    "(select body from payloads where id = case when e.own_payload then e.id else delivery_of(e.id) end)";
+pub(crate) const PAYLOAD: &str = "
+    (select body from payloads
+     where id = case when e.own_payload then e.id else delivery_of(e.id) end)";
 
 /// What was read that is not a part of the payload: from a header, or from around a batch's item.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -78,12 +79,16 @@ impl ReadingRow {
             subject: reading.subject(source, id),
             handler_version: handler.version.clone(),
             sort_key: kind.map_or(reading.position, |kind| kind.position_of(&reading)),
-            position: kind.zip(reading.position).and_then(|(kind, position)| kind.scale().label(position)),
+            position: kind
+                .zip(reading.position)
+                .and_then(|(kind, position)| kind.scale().label(position)),
             data_from: data_span.as_ref().map(|span| span.start),
             data_to: data_span.map(|span| span.end),
             previous_from: previous_span.as_ref().map(|span| span.start),
             previous_to: previous_span.map(|span| span.end),
-            extra: (extra != Extra::default()).then(|| serde_json::to_vec(&extra).map(Bytea)).transpose()?,
+            extra: (extra != Extra::default())
+                .then(|| serde_json::to_vec(&extra).map(Bytea))
+                .transpose()?,
             meaning: reading.meaning,
             event_type: reading.event_type,
             kind: reading.kind,
@@ -122,10 +127,13 @@ impl StoredEvent {
             .transpose()?
             .unwrap_or_default();
         let span = |from, to| {
-            Ok::<_, Error>(row.get::<Option<usize>>(from)?.zip(row.get(to)?).map(|(from, to)| from..to))
+            Ok::<_, Error>(
+                row.get::<Option<usize>>(from)?.zip(row.get(to)?).map(|(from, to)| from..to),
+            )
         };
         let part = |span: Option<Range<usize>>| payload.as_ref()?.part(span?);
-        let defect = row.get::<Option<Reason>>("defect")?.zip(row.get::<Option<String>>("defect_detail")?);
+        let defect =
+            row.get::<Option<Reason>>("defect")?.zip(row.get::<Option<String>>("defect_detail")?);
         let data_span = span("data_from", "data_to")?;
         let purged = (data_span.is_some() && payload.is_none())
             .then(|| Defect::new(Reason::Unreadable, "its payload was purged"));
@@ -161,6 +169,7 @@ impl StoredEvent {
 }
 
 pub(crate) fn parse_payload(bytes: &[u8]) -> Result<Json> {
-    let text = str::from_utf8(bytes).map_err(|error| Error::Unreadable(format!("a payload: {error}")))?;
+    let text =
+        str::from_utf8(bytes).map_err(|error| Error::Unreadable(format!("a payload: {error}")))?;
     Json::stored(text).map_err(|error| Error::Unreadable(format!("a payload: {error}")))
 }

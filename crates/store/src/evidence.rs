@@ -55,13 +55,19 @@ pub async fn insert(tx: &mut Tx, evidence: &Evidence) -> Result<()> {
         .one(answer.and_then(|answer| answer.body.as_deref()));
     let sql = "
         with body as (insert into payloads (id, body) select $1, $12 where $12 is not null)
-        insert into evidence (id, subject, turn, at, type, event_id, job_id, http_status, verdict, asked_at_turn, events_pending)
+        insert into evidence (id, subject, turn, at, type, event_id, job_id,
+                              http_status, verdict, asked_at_turn, events_pending)
         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
     tx.run(sql, params).await.map(drop)
 }
 
 /// A page of a subject's evidence after this evidence number, in order.
-pub async fn after(tx: &mut Tx, subject: Subject, turn: u64, limit: usize) -> Result<Vec<Evidence>> {
+pub async fn after(
+    tx: &mut Tx,
+    subject: Subject,
+    turn: u64,
+    limit: usize,
+) -> Result<Vec<Evidence>> {
     let sql = "
         select *, (select body from payloads where id = evidence.id) as body from evidence
         where subject = $1 and turn > $2 order by turn limit $3";
@@ -85,5 +91,9 @@ pub async fn after(tx: &mut Tx, subject: Subject, turn: u64, limit: usize) -> Re
             answer: answer.transpose()?,
         })
     };
-    tx.rows(sql, Params::new().one(subject).one(turn).one(limit)).await?.iter().map(evidence).collect()
+    tx.rows(sql, Params::new().one(subject).one(turn).one(limit))
+        .await?
+        .iter()
+        .map(evidence)
+        .collect()
 }

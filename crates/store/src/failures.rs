@@ -18,7 +18,8 @@ pub struct TaskFailures {
 }
 
 impl TaskFailures {
-    /// Makes each task's series at zero: Prometheus sees no increase in one that appears with its first count.
+    /// Makes each task's series at zero: Prometheus sees no increase in one that appears with its
+    /// first count.
     pub fn new(registry: &Registry, tasks: &[&str]) -> prometheus::Result<Self> {
         let counter = register_int_counter_vec_with_registry!(
             "hookrail_task_failures_total",
@@ -27,7 +28,9 @@ impl TaskFailures {
             registry
         )?;
         for task in tasks {
-            Remedy::ALL.iter().for_each(|remedy| drop(counter.with_label_values(&[task, remedy.as_str()])));
+            Remedy::ALL
+                .iter()
+                .for_each(|remedy| drop(counter.with_label_values(&[task, remedy.as_str()])));
         }
         Ok(Self { counter, last_logged: Arc::default() })
     }

@@ -16,7 +16,13 @@ pub async fn request(tx: &mut Tx, wanted: &[(&StoredEntity, Duration)]) -> Resul
         return Ok(());
     }
     batch! {
-        struct Fetch<'a> { subject: Subject, source: &'a str, kind: &'a str, after: Duration, known: bool }
+        struct Fetch<'a> {
+            subject: Subject,
+            source: &'a str,
+            kind: &'a str,
+            after: Duration,
+            known: bool,
+        }
     }
     let wanted = wanted.iter().map(|&(stored, after)| Fetch {
         subject: stored.subject,
@@ -30,15 +36,20 @@ pub async fn request(tx: &mut Tx, wanted: &[(&StoredEntity, Duration)]) -> Resul
         select subject, source, kind, now() + make_interval(secs => after), known from $wanted
         on conflict (subject) do update
         set known = fetches.known or excluded.known,
-            due_at = case fetches.failures when 0 then least(fetches.due_at, excluded.due_at) else fetches.due_at end
-        where excluded.known > fetches.known or (fetches.failures = 0 and excluded.due_at < fetches.due_at)";
+            due_at = case fetches.failures when 0 then least(fetches.due_at, excluded.due_at)
+                                           else fetches.due_at end
+        where excluded.known > fetches.known
+           or (fetches.failures = 0 and excluded.due_at < fetches.due_at)";
     tx.run(sql, Params::new().batch("wanted", wanted)).await.map(drop)
 }
 
 pub async fn cancel(tx: &mut Tx, subjects: &[Subject]) -> Result<()> {
     if !subjects.is_empty() {
-        tx.run("delete from fetches where subject = any($1)", Params::new().all(subjects.iter().copied()))
-            .await?;
+        tx.run(
+            "delete from fetches where subject = any($1)",
+            Params::new().all(subjects.iter().copied()),
+        )
+        .await?;
     }
     Ok(())
 }
@@ -117,7 +128,8 @@ pub async fn lease_at(
         insert into fetch_gates (source, kind) values ($1, $2)
         on conflict (source, kind) do update set next_at = greatest(fetch_gates.next_at, now())
         returning date_part('epoch', next_at - now()) as wait";
-    let mut wait = column::<Duration>(&tx.rows(sql, named()).await?, "wait")?.pop().unwrap_or_default();
+    let mut wait =
+        column::<Duration>(&tx.rows(sql, named()).await?, "wait")?.pop().unwrap_or_default();
     let mut slots = Vec::new();
     for (subject, api) in
         next_due(&mut tx, kinds, precedence, if wait <= HORIZON { limit } else { 0 }).await?
@@ -134,16 +146,20 @@ pub async fn lease_at(
     let lease = Uuid::now_v7();
     let sql = format!(
         "with leased as (
-             update fetches as f set lease = $3, leased_until = now() + make_interval(secs => slot.lasts)
+             update fetches as f set lease = $3,
+                 leased_until = now() + make_interval(secs => slot.lasts)
              from $slot where f.subject = slot.subject and f.subject = any(array(
                  select subject from fetches
                  where subject = any(array(select subject from $slot)) and {DUE}
                  for update skip locked))
-             returning f.subject, start_in, failures, date_part('epoch', now() - coalesce(failing_since, now())) as failing_for
+             returning f.subject, start_in, failures,
+                 date_part('epoch', now() - coalesce(failing_since, now())) as failing_for
          ), gate as (
-             update fetch_gates set next_at = now() + make_interval(secs => $4) where source = $1 and kind = $2
+             update fetch_gates set next_at = now() + make_interval(secs => $4)
+             where source = $1 and kind = $2
          )
-         select {COLUMNS}, memory, start_in, failures, failing_for from leased join entities using (subject)"
+         select {COLUMNS}, memory, start_in, failures, failing_for
+         from leased join entities using (subject)"
     );
     let params = named().one(lease).one(wait).batch("slot", slots);
     let rows = tx.rows(&sql, params).await?;
@@ -170,7 +186,8 @@ async fn next_due<'a>(
     }
     let of_hearsay = if precedence.newest_hearsay_first { "desc" } else { "asc" };
     let due = format!(
-        "select subject, known, due_at from fetches where source = api.source and kind = api.kind and {DUE}"
+        "select subject, known, due_at from fetches
+         where source = api.source and kind = api.kind and {DUE}"
     );
     let sql = format!(
         "select subject, (place - 1)::int as index from $api
@@ -202,18 +219,26 @@ pub async fn holds(tx: &mut Tx, subject: Subject, lease: Uuid) -> Result<bool> {
 }
 
 /// Ends the lease. With an error, the attempt counts as a failure.
-pub async fn retry_later(tx: &mut Tx, subject: Subject, wait: Duration, error: Option<&str>) -> Result<()> {
+pub async fn retry_later(
+    tx: &mut Tx,
+    subject: Subject,
+    wait: Duration,
+    error: Option<&str>,
+) -> Result<()> {
     let sql = "
-        update fetches set lease = null, leased_until = null, due_at = now() + make_interval(secs => $2),
-               failures = failures + ($3 is not null)::int, last_error = coalesce($3, last_error),
-               failing_since = coalesce(failing_since, case when $3 is not null then now() end)
+        update fetches
+        set lease = null, leased_until = null, due_at = now() + make_interval(secs => $2),
+            failures = failures + ($3 is not null)::int, last_error = coalesce($3, last_error),
+            failing_since = coalesce(failing_since, case when $3 is not null then now() end)
         where subject = $1";
     tx.run(sql, Params::new().one(subject).one(wait).one(error)).await.map(drop)
 }
 
 /// A limit is about the account and not the entity, so every fetch at the gate waits.
 pub async fn close_gate(store: &Store, gate: Gate<'_>, wait: Duration) -> Result<()> {
-    let sql = "update fetch_gates set next_at = greatest(next_at, now() + make_interval(secs => $3)) where source = $1 and kind = $2";
+    let sql = "
+        update fetch_gates set next_at = greatest(next_at, now() + make_interval(secs => $3))
+        where source = $1 and kind = $2";
     store.rows(sql, Params::new().one(gate.source).one(gate.origin).one(wait)).await.map(drop)
 }
 

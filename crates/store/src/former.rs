@@ -1,8 +1,9 @@
 //! Keeps an entity's history when its kind's `id` is corrected.
 //!
-//! An entity stored under `former_id` may hold the events of several objects. The one whose content it
-//! has is its heir, whose events go on to it, so the application keeps the id that it knows. Another
-//! object gets an entity under its corrected id, except that its stragglers go where they are late.
+//! An entity stored under `former_id` may hold the events of several objects. The one whose content
+//! it has is its heir, whose events go on to it, so the application keeps the id that it knows.
+//! Another object gets an entity under its corrected id, except that its stragglers go where they
+//! are late.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -61,7 +62,8 @@ pub async fn resolve(
     let mut known = lineages(tx, &pairs).await?;
     // In one order, so that gateways cannot deadlock. Of two claimants the first is kept.
     let unsurveyed = known.iter().rev().filter(|lineage| lineage.needs_survey);
-    let unsurveyed: BTreeMap<_, _> = unsurveyed.map(|lineage| (lineage.former, lineage.subject)).collect();
+    let unsurveyed: BTreeMap<_, _> =
+        unsurveyed.map(|lineage| (lineage.former, lineage.subject)).collect();
     for (former, claimant) in &unsurveyed {
         survey(tx, source, rules, *former, *claimant).await?;
     }
@@ -71,9 +73,11 @@ pub async fn resolve(
     let known: HashMap<_, _> =
         known.iter().map(|lineage| ((lineage.subject, lineage.former), lineage)).collect();
     for (reading, former_id) in readings {
-        let lineage = subjects(reading, former_id).and_then(|pair| known.get(&(pair.subject, pair.former)));
-        let is_straggler =
-            |through| reading.meaning.writes() && reading.position.is_some() && reading.position < through;
+        let lineage =
+            subjects(reading, former_id).and_then(|pair| known.get(&(pair.subject, pair.former)));
+        let is_straggler = |through| {
+            reading.meaning.writes() && reading.position.is_some() && reading.position < through
+        };
         if lineage.is_some_and(|lineage| lineage.is_heir || is_straggler(lineage.through)) {
             reading.entity_id = Some(former_id.into());
         }
@@ -84,21 +88,33 @@ pub async fn resolve(
 async fn lineages(tx: &mut Tx, pairs: &[Pair]) -> Result<Vec<Lineage>> {
     let sql = "
         select pair.subject, pair.former, coalesce(f.is_heir, false) as is_heir, f.through,
-               f.subject is null and not exists (select from former_entities where former = pair.former and is_heir offset 0) as needs_survey
-        from $pair
-        left join lateral (select * from former_entities where subject = pair.subject and former = pair.former offset 0) as f on true
+               f.subject is null and not exists (
+                   select from former_entities where former = pair.former and is_heir offset 0
+               ) as needs_survey
+        from $pair left join lateral (
+            select * from former_entities
+            where subject = pair.subject and former = pair.former offset 0) as f on true
         where exists (select from entities where subject = pair.former offset 0)";
     records(&tx.rows(sql, Params::new().batch("pair", pairs.iter().copied())).await?)
 }
 
 /// Reads an entity's newest events under the corrected rules, and records whose they are.
-async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claimant: Subject) -> Result<()> {
+async fn survey(
+    tx: &mut Tx,
+    source: &str,
+    rules: &Rules,
+    former: Subject,
+    claimant: Subject,
+) -> Result<()> {
     let sql = format!(
-        "select id, coalesce(item, '') as item, kind, handler_version, size <= {SURVEYED_BYTES} as is_small
+        "select id, coalesce(item, '') as item, kind, handler_version,
+             size <= {SURVEYED_BYTES} as is_small
          from (select * from events where subject = $1 offset 0) as e
-         order by status = 'applied' and meaning not in ('fact', 'signal') desc, sort_key desc nulls last, id desc limit {SURVEYED}"
+         order by status = 'applied' and meaning not in ('fact', 'signal') desc,
+                  sort_key desc nulls last, id desc limit {SURVEYED}"
     );
-    let (rows, mut places) = (tx.rows(&sql, Params::new().one(former)).await?, Vec::<(Uuid, String)>::new());
+    let (rows, mut places) =
+        (tx.rows(&sql, Params::new().one(former)).await?, Vec::<(Uuid, String)>::new());
     for row in &rows {
         if row.get("is_small")? {
             places.push((row.get("id")?, row.get("item")?));
@@ -108,15 +124,18 @@ async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claim
     let (items, mut objects) = (reread::items(tx, rules, &places).await?, Vec::<Object>::new());
     for reading in places.iter().filter_map(|(id, _)| Some(&items.get(id)?.as_ref()?.reading)) {
         let Some((kind, id)) = reading.entity() else { continue };
-        let (subject, position) =
-            (Subject::of_entity(source, kind, id), reading.position.filter(|_| reading.meaning.writes()));
+        let (subject, position) = (
+            Subject::of_entity(source, kind, id),
+            reading.position.filter(|_| reading.meaning.writes()),
+        );
         match objects.iter_mut().find(|known| known.subject == subject) {
             Some(known) => known.through = position.max(known.through),
             None => objects.push(Object { subject, through: position }),
         }
     }
     if objects.is_empty() {
-        // Its payloads are gone. An entity that the corrected rules made is its own, and any other the claimant's.
+        // Its payloads are gone. An entity that the corrected rules made is its own, and any other
+        // the claimant's.
         let is_own = match rows.first() {
             Some(newest) => is_corrected(tx, source, newest).await?,
             None => false,
@@ -134,6 +153,7 @@ async fn survey(tx: &mut Tx, source: &str, rules: &Rules, former: Subject, claim
 async fn is_corrected(tx: &mut Tx, source: &str, event: &Row) -> Result<bool> {
     let (version, kind): (String, String) = (event.get("handler_version")?, event.get("kind")?);
     let handler = handlers::load_if_understood(tx, source, &version).await?;
-    Ok(handler
-        .is_none_or(|handler| handler.rules.entities.get(&kind).is_some_and(|kind| kind.former_id.is_some())))
+    Ok(handler.is_none_or(|handler| {
+        handler.rules.entities.get(&kind).is_some_and(|kind| kind.former_id.is_some())
+    }))
 }

@@ -11,8 +11,8 @@ use uuid::Uuid;
 use crate::sql::{Params, Row, record, records};
 use crate::{Result, Store, Tx, ids};
 
-/// With a plain `=` the planner drops the status from the order. After a backlog its statistics then
-/// make it look for the oldest pending row along the primary key, through the whole table.
+/// With a plain `=` the planner drops the status from the order. After a backlog its statistics
+/// then make it look for the oldest pending row along the primary key, through the whole table.
 const PENDING: &str = "status = any('{pending}')";
 
 #[derive(Debug, Clone, Default)]
@@ -44,7 +44,8 @@ pub struct FetchBacklog {
 impl Gauges {
     /// Without the kinds that have lost their `reconcile`, whose fetches nobody is going to make.
     pub fn fetch_backlog(&self, source: &str, rules: &Rules) -> FetchBacklog {
-        let is_fetched = |kind: &str| rules.entities.get(kind).is_some_and(|kind| kind.reconcile.is_some());
+        let is_fetched =
+            |kind: &str| rules.entities.get(kind).is_some_and(|kind| kind.reconcile.is_some());
         let kinds = self.fetches.iter().filter(|(of, kind, _)| of == source && is_fetched(kind));
         kinds.fold(FetchBacklog::default(), |sum, (.., backlog)| FetchBacklog {
             waiting: sum.waiting + backlog.waiting,
@@ -90,7 +91,8 @@ pub async fn read(store: &Store) -> Result<Gauges> {
     };
     // One statement, so that an event that has just been decided is seen with its effects.
     let sql = "
-        select measure, source, label, nullif(detail, '') as detail, n from current_counts where measure in ('event', 'effect', 'flag')
+        select measure, source, label, nullif(detail, '') as detail, n from current_counts
+        where measure in ('event', 'effect', 'flag')
         union all select 'workers', '', '', null, count(*) from workers where expires_at > now()";
     for row in tx.rows(sql, Params::new()).await? {
         let (source, n) = (row.get("source")?, row.get("n")?);
@@ -106,14 +108,17 @@ pub async fn read(store: &Store) -> Result<Gauges> {
 }
 
 pub async fn sources(tx: &mut Tx) -> Result<Vec<SourceGauges>> {
-    let sql = format!("
-        with retrying as (
-            select (select source from events where id = event_id) as source, count(*) as n from outbox where retry_at is not null group by 1)
-        select name, last_delivery_at, coalesce((select n from retrying where source = name), 0) as retrying,
-               coalesce((select date_part('epoch', now() - received_at) from events
-                         where {PENDING} and source = name and turn is null
-                         order by status, source, id limit 1), 0) as queue_age
-        from sources order by name");
+    let sql = format!(
+        "with retrying as (
+             select (select source from events where id = event_id) as source, count(*) as n
+             from outbox where retry_at is not null group by 1)
+         select name, last_delivery_at,
+                coalesce((select n from retrying where source = name), 0) as retrying,
+                coalesce((select date_part('epoch', now() - received_at) from events
+                          where {PENDING} and source = name and turn is null
+                          order by status, source, id limit 1), 0) as queue_age
+         from sources order by name"
+    );
     records(&tx.rows(&sql, Params::new()).await?)
 }
 
@@ -124,7 +129,8 @@ async fn fetches(tx: &mut Tx) -> Result<Vec<(String, String, FetchBacklog)>> {
                date_part('epoch', now() - min(least(due_at, failing_since))) as age
         from fetches where due_at <= now() or failures > 0 group by source, kind";
     let backlog = |row: &Row| {
-        let (waiting, failing, age) = (row.get("waiting")?, row.get("failing")?, row.get::<Duration>("age")?);
+        let (waiting, failing, age) =
+            (row.get("waiting")?, row.get("failing")?, row.get::<Duration>("age")?);
         Ok((
             row.get("source")?,
             row.get("kind")?,
@@ -135,11 +141,14 @@ async fn fetches(tx: &mut Tx) -> Result<Vec<(String, String, FetchBacklog)>> {
 }
 
 async fn destinations(tx: &mut Tx) -> Result<Vec<DestinationGauges>> {
-    let sql = format!("
-        select name, paused_at, paused_by, last_error, last_error_at, last_success_at, now(),
-               exists (select from seats where destination = name and breaker_open and expires_at > now()) as breaker_open,
-               (select id from effects where {PENDING} and destination = name order by status, destination, id limit 1) as oldest
-        from destinations order by name");
+    let sql = format!(
+        "select name, paused_at, paused_by, last_error, last_error_at, last_success_at, now(),
+                exists (select from seats where destination = name and breaker_open
+                        and expires_at > now()) as breaker_open,
+                (select id from effects where {PENDING} and destination = name
+                 order by status, destination, id limit 1) as oldest
+         from destinations order by name"
+    );
     let destination = |row: &Row| {
         let now: Timestamp = row.get("now")?;
         let age = row

@@ -35,7 +35,8 @@ pub async fn register(store: &Store, settings: &Settings) -> Result<()> {
         with versions as (
             insert into handler_versions (source, version, rules) 
             select source, version, rules from $present order by 1
-            on conflict (source, version) do update set retired = false where handler_versions.retired
+            on conflict (source, version) do update set retired = false
+            where handler_versions.retired
         ), sources as (
             insert into sources (name) select source from $present order by 1 on conflict do nothing
         )
@@ -62,12 +63,15 @@ pub async fn is_served(tx: &mut Tx, source: &str, version: &str) -> Result<bool>
 pub async fn reordered(store: &Store, settings: &Settings) -> Result<Vec<Reordered>> {
     let sql = "
         select source, version, rules from handler_versions as h
-        where not retired and exists (select from entities where source = h.source) order by created_at desc";
+        where not retired and exists (select from entities where source = h.source)
+        order by created_at desc";
     let mut found: Vec<Reordered> = Vec::new();
     for row in store.rows(sql, Params::new()).await? {
         let source: String = row.get("source")?;
         // Rules that a later release wrote are that release's to report on.
-        let (Some(present), Ok(earlier)) = (settings.sources.get(&source), handler(&row)) else { continue };
+        let (Some(present), Ok(earlier)) = (settings.sources.get(&source), handler(&row)) else {
+            continue;
+        };
         for kind in present.handler.rules.reordered_since(&earlier.rules) {
             if !found.iter().any(|known| known.source == source && known.kind == kind) {
                 found.push(Reordered {
@@ -87,7 +91,11 @@ pub async fn load(tx: &mut Tx, source: &str, version: &str) -> Result<Option<Han
 }
 
 /// For a gateway, which must store a delivery whatever rules there have been.
-pub(crate) async fn load_if_understood(tx: &mut Tx, source: &str, version: &str) -> Result<Option<Handler>> {
+pub(crate) async fn load_if_understood(
+    tx: &mut Tx,
+    source: &str,
+    version: &str,
+) -> Result<Option<Handler>> {
     match load(tx, source, version).await {
         Err(Error::Newer(_) | Error::Unreadable(_)) => Ok(None),
         loaded => loaded,
@@ -106,6 +114,10 @@ fn handler(row: &Row) -> Result<Handler> {
     let what = format!("the handler version {version}");
     let is_toml = text.parse::<toml::Table>().is_ok();
     Handler::stored(version, text).map_err(|error| {
-        if is_toml { Error::Newer(what) } else { Error::Unreadable(format!("{what}: {}", error.message())) }
+        if is_toml {
+            Error::Newer(what)
+        } else {
+            Error::Unreadable(format!("{what}: {}", error.message()))
+        }
     })
 }

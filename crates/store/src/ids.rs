@@ -1,4 +1,5 @@
-//! Ids are UUIDv7, and so sort by time. A delivery's ends in 16 zero bits, in which its events count.
+//! Ids are UUIDv7, and so sort by time. A delivery's ends in 16 zero bits, in which its events
+//! count.
 
 use jiff::Timestamp;
 use uuid::Uuid;

@@ -71,7 +71,8 @@ impl LockedLanes {
         pick: Pick,
     ) -> Result<Self> {
         let ((due, newest), mut locked) = (pick.candidates(wanted), Self::default());
-        let params = Params::new().one(destination).all(subjects.iter().copied()).one(due).one(newest);
+        let params =
+            Params::new().one(destination).all(subjects.iter().copied()).one(due).one(newest);
         for row in tx.routine("lock_lanes", "*", params).await? {
             let subject = row.get("subject")?;
             let Some(row_id) = row.get("row_id")? else {
@@ -141,7 +142,12 @@ fn read_lane(row: &Row) -> Result<Lane> {
         leased_is_skipped: row.get("leased_is_skipped")?,
         has_dead: row.get("has_dead")?,
     };
-    Ok(Lane { state, failures: row.get("failures")?, failing_since: row.get("failing_since")?, queue })
+    Ok(Lane {
+        state,
+        failures: row.get("failures")?,
+        failing_since: row.get("failing_since")?,
+        queue,
+    })
 }
 
 impl LockedLane {

@@ -1,8 +1,4 @@
-//! All of Hookrail's SQL, one module for each job, over the schema in `migrations/`.
-//!
-//! Statements are sent unnamed, with their parameter types, and locks and settings last for one
-//! transaction. That is what makes PgBouncer's transaction mode safe. The statements that every event
-//! goes through are functions, in `migrations/0002_batches.sql`.
+#![doc = include_str!("../README.md")]
 
 pub mod audit;
 pub mod batching;

@@ -20,7 +20,11 @@ pub struct Migration {
 
 macro_rules! migration {
     ($name:literal, $index:expr) => {
-        Migration { name: $name, sql: include_str!(concat!("../migrations/", $name, ".sql")), index: $index }
+        Migration {
+            name: $name,
+            sql: include_str!(concat!("../migrations/", $name, ".sql")),
+            index: $index,
+        }
     };
 }
 
@@ -33,8 +37,8 @@ const MIGRATIONS: &[Migration] = &[
     migration!("0005_blocked_lanes", Some("lanes_blocked")),
 ];
 
-/// While a migration waits for a table, all that come after it wait too, deliveries among them. So it
-/// waits this long, lets go of everything, and starts again.
+/// While a migration waits for a table, all that come after it wait too, deliveries among them. So
+/// it waits this long, lets go of everything, and starts again.
 const LOCK_WAIT: Duration = Duration::from_millis(500);
 /// How long other transactions may stand in a migration's way before it gives up.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,7 +50,11 @@ pub async fn migrate(store: &Store) -> Result<Vec<&'static str>> {
 }
 
 /// The same with any list. Those between two indexes share a transaction.
-pub async fn apply(store: &Store, all: &[Migration], patience: Duration) -> Result<Vec<&'static str>> {
+pub async fn apply(
+    store: &Store,
+    all: &[Migration],
+    patience: Duration,
+) -> Result<Vec<&'static str>> {
     store.make_room_for(2);
     let mut guard = lock(store).await?;
     let missing = prepare(store, all).await?;
@@ -59,7 +67,8 @@ pub async fn apply(store: &Store, all: &[Migration], patience: Duration) -> Resu
         };
         applied.map_err(|error| match error.remedy() {
             Remedy::AwaitLock => Error::Schema(
-                "another transaction holds a table that the migration needs; end it, and run this again"
+                "another transaction holds a table that the migration needs; end it, and run this \
+                 again"
                     .into(),
             ),
             _ => error,
@@ -69,8 +78,8 @@ pub async fn apply(store: &Store, all: &[Migration], patience: Duration) -> Resu
     Ok(missing.iter().map(|migration| migration.name).collect())
 }
 
-/// A transaction that only keeps other migrators out. It polls, because an index is not built while a
-/// statement that began before it is still waiting.
+/// A transaction that only keeps other migrators out. It polls, because an index is not built while
+/// a statement that began before it is still waiting.
 async fn lock(store: &Store) -> Result<Tx> {
     let mut tx = store.begin_report().await?;
     let sql = "select where pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('migrate'))";
@@ -113,7 +122,8 @@ async fn prepare(store: &Store, all: &[Migration]) -> Result<Vec<Migration>> {
 
 async fn apply_together(store: &Store, migrations: &[Migration], patience: Duration) -> Result<()> {
     let (began, wait) = (Instant::now(), LOCK_WAIT.as_millis());
-    let settings = format!("set local lock_timeout = {wait}; set local client_min_messages = warning");
+    let settings =
+        format!("set local lock_timeout = {wait}; set local client_min_messages = warning");
     loop {
         let applied = async {
             let mut tx = store.begin_report().await?;
@@ -143,7 +153,8 @@ async fn build_index(
 ) -> Result<()> {
     for statement in [&format!("drop index concurrently if exists {index}"), migration.sql] {
         let mut built = std::pin::pin!(store.run_outside_transaction(statement));
-        // `lock_timeout` would have to be set for the session, which PgBouncer would pass to others.
+        // `lock_timeout` would have to be set for the session, which PgBouncer would pass to
+        // others.
         let cancel = "
             select pg_cancel_backend(pid) from pg_locks join pg_stat_activity using (pid)
             where not granted and waitstart < clock_timestamp() - make_interval(secs => $2)
@@ -166,8 +177,8 @@ async fn record(tx: &mut Tx, Migration { name, sql, .. }: &Migration) -> Result<
     tx.run("insert into schema_migrations (name, sha256) values ($1, $2)", params).await.map(drop)
 }
 
-/// Fails unless every migration of this release is applied. Later ones may be: during an upgrade the
-/// old release runs on the new schema.
+/// Fails unless every migration of this release is applied. Later ones may be: during an upgrade
+/// the old release runs on the new schema.
 pub async fn require_current(store: &Store) -> Result<()> {
     let mut tx = store.begin_report().await?;
     let exists = tx
@@ -185,12 +196,14 @@ async fn missing(tx: &mut Tx, all: &[Migration]) -> Result<Vec<Migration>> {
     let mut missing = all.to_vec();
     for row in tx.rows("select name, sha256 from schema_migrations", Params::new()).await? {
         let name: String = row.get("name")?;
-        let Some(Migration { sql, .. }) = missing.extract_if(.., |known| known.name == name).next() else {
+        let Some(Migration { sql, .. }) = missing.extract_if(.., |known| known.name == name).next()
+        else {
             continue;
         };
         if row.get::<Bytea>("sha256")?.0 != hash(sql) {
             return Err(Error::Schema(format!(
-                "the migration {name} in this database is not this release's; use the build that made it"
+                "the migration {name} in this database is not this release's; use the build that \
+                 made it"
             )));
         }
     }

@@ -43,9 +43,14 @@ pub struct Portion {
 
 /// The due events of locked subjects, each subject's in the order in which they are to be decided.
 pub async fn load(tx: &mut Tx, subjects: &[Subject], portion: Portion) -> Result<Vec<Pending>> {
-    let params = Params::new().all(subjects.iter().copied()).one(portion.per_subject).one(portion.bytes);
+    let params =
+        Params::new().all(subjects.iter().copied()).one(portion.per_subject).one(portion.bytes);
     let rows = tx
-        .routine("pending_events", "(event).*, queue_key, failures, failing_for, fits, payload", params)
+        .routine(
+            "pending_events",
+            "(event).*, queue_key, failures, failing_for, fits, payload",
+            params,
+        )
         .await?;
     let pending = |row: &crate::sql::Row| {
         let ticket = OutboxRow {
@@ -61,25 +66,32 @@ pub async fn load(tx: &mut Tx, subjects: &[Subject], portion: Portion) -> Result
 }
 
 pub async fn has_pending(tx: &mut Tx, subject: Subject) -> Result<bool> {
-    Ok(tx.row("select from outbox where subject = $1 limit 1", Params::new().one(subject)).await?.is_some())
+    Ok(tx
+        .row("select from outbox where subject = $1 limit 1", Params::new().one(subject))
+        .await?
+        .is_some())
 }
 
 /// Whether an event that may write the entity is pending. Signals and facts do not.
 pub async fn has_pending_write(tx: &mut Tx, subject: Subject) -> Result<bool> {
     let sql = "
         select from outbox where subject = $1
-        and (select meaning not in ('signal', 'fact') or defect is not null from events where id = event_id) limit 1";
+        and (select meaning not in ('signal', 'fact') or defect is not null
+             from events where id = event_id) limit 1";
     Ok(tx.row(sql, Params::new().one(subject)).await?.is_some())
 }
 
-/// Leaves a subject's work to the sweep after this long, and notes on its events what they wait for.
-/// Their order stays, and nothing is held against them.
+/// Leaves a subject's work to the sweep after this long, and notes on its events what they wait
+/// for. Their order stays, and nothing is held against them.
 pub async fn defer(tx: &mut Tx, subject: Subject, wait: Duration, cause: &str) -> Result<()> {
     let sql = "
         with deferred as (
-            update outbox set overdue_at = now() + make_interval(secs => $2), retry_at = coalesce(retry_at, now())
-            where ctid = any(array(select ctid from outbox where subject = $1 and (overdue_at <= now() or retry_at is null)
-                                   order by queue_key limit 1000 for update skip locked))
+            update outbox set overdue_at = now() + make_interval(secs => $2),
+                retry_at = coalesce(retry_at, now())
+            where ctid = any(array(
+                select ctid from outbox
+                where subject = $1 and (overdue_at <= now() or retry_at is null)
+                order by queue_key limit 1000 for update skip locked))
             returning event_id
         )
         update events set last_error = $3, last_attempt_at = now()
@@ -90,21 +102,29 @@ pub async fn defer(tx: &mut Tx, subject: Subject, wait: Duration, cause: &str) -
 /// Queues these pending events of a subject under the subjects that they have now.
 pub async fn follow(tx: &mut Tx, subject: Subject, moved: &[Uuid]) -> Result<()> {
     let sql = "
-        update outbox set (subject, queue_key) = (select subject, queue_key(sort_key, meaning) from events where id = event_id),
-                          overdue_at = now()
+        update outbox set (subject, queue_key) =
+            (select subject, queue_key(sort_key, meaning) from events where id = event_id),
+            overdue_at = now()
         where subject = $1 and event_id = any($2)";
     tx.run(sql, Params::new().one(subject).all(moved.iter().copied())).await.map(drop)
 }
 
 /// Records that deciding an event failed, and when to try again.
-pub async fn retry_later(tx: &mut Tx, ticket: &OutboxRow, wait: Duration, error: &str) -> Result<()> {
+pub async fn retry_later(
+    tx: &mut Tx,
+    ticket: &OutboxRow,
+    wait: Duration,
+    error: &str,
+) -> Result<()> {
     let sql = "
         with postponed as (
-            update outbox set retry_at = now() + make_interval(secs => $4), overdue_at = now() + make_interval(secs => $4),
-                              failures = failures + 1, failing_since = coalesce(failing_since, now())
+            update outbox set retry_at = now() + make_interval(secs => $4),
+                overdue_at = now() + make_interval(secs => $4),
+                failures = failures + 1, failing_since = coalesce(failing_since, now())
             where subject = $1 and queue_key = $2 and event_id = $3 returning event_id
         )
-        update events set attempts = attempts + 1, last_error = $5, last_attempt_at = now() where id = (select event_id from postponed)";
+        update events set attempts = attempts + 1, last_error = $5, last_attempt_at = now()
+        where id = (select event_id from postponed)";
     let params = Params::new()
         .one(ticket.subject)
         .one(&ticket.queue_key[..])
@@ -114,15 +134,21 @@ pub async fn retry_later(tx: &mut Tx, ticket: &OutboxRow, wait: Duration, error:
     tx.run(sql, params).await.map(drop)
 }
 
-/// Subjects whose work has waited too long, from after a point in the queue, and the next such point.
+/// Subjects whose work has waited too long, from after a point in the queue, and the next such
+/// point.
 pub async fn overdue(
     store: &Store,
     after: Option<Timestamp>,
     limit: usize,
 ) -> Result<(Vec<Subject>, Option<Timestamp>)> {
-    let sql = "select subject, overdue_at from outbox where overdue_at > $1 and overdue_at <= now() order by overdue_at limit $2";
-    let rows = store.rows(sql, Params::new().one(after.unwrap_or(Timestamp::UNIX_EPOCH)).one(limit)).await?;
-    let next = rows.last().filter(|_| rows.len() == limit).map(|row| row.get("overdue_at")).transpose()?;
+    let sql = "
+        select subject, overdue_at from outbox where overdue_at > $1 and overdue_at <= now()
+        order by overdue_at limit $2";
+    let rows = store
+        .rows(sql, Params::new().one(after.unwrap_or(Timestamp::UNIX_EPOCH)).one(limit))
+        .await?;
+    let next =
+        rows.last().filter(|_| rows.len() == limit).map(|row| row.get("overdue_at")).transpose()?;
     let subjects: HashSet<Subject> = column(&rows, "subject")?.into_iter().collect();
     Ok((subjects.into_iter().collect(), next))
 }
@@ -130,9 +156,11 @@ pub async fn overdue(
 /// The messages for the oldest overdue work, one for each subject.
 pub async fn overdue_work(store: &Store, limit: usize) -> Result<Vec<Work>> {
     let sql = "
-        select subject, (select coalesce(entity_id, key) from events where id = event_id) as routing_key
+        select subject,
+               (select coalesce(entity_id, key) from events where id = event_id) as routing_key
         from (select distinct on (subject) subject, event_id
-              from (select subject, event_id from outbox where overdue_at <= now() order by overdue_at limit $1) as oldest) as subjects";
+              from (select subject, event_id from outbox where overdue_at <= now()
+                    order by overdue_at limit $1) as oldest) as subjects";
     let rows = store.rows(sql, Params::new().one(limit)).await?;
     rows.iter()
         .map(|row| Ok(Work { subject: row.get("subject")?, routing_key: row.get("routing_key")? }))
@@ -142,7 +170,9 @@ pub async fn overdue_work(store: &Store, limit: usize) -> Result<Vec<Work>> {
 /// Makes the events that `condition` selects pending again, and says how many there were.
 async fn requeue_where(tx: &mut Tx, condition: &str, params: Params<'_>) -> Result<u64> {
     let sql = format!(
-        "with requeued as (update events set status = 'pending' where status <> 'pending' and {condition} returning id, subject, sort_key, meaning)
+        "with requeued as (
+             update events set status = 'pending' where status <> 'pending' and {condition}
+             returning id, subject, sort_key, meaning)
          insert into outbox (event_id, subject, queue_key, overdue_at)
          select id, subject, requeue_key(sort_key, meaning), now() from requeued"
     );
@@ -158,7 +188,9 @@ pub async fn reopen(tx: &mut Tx, subject: Subject, reopen: Reopen) -> Result<u64
     let open = "subject = $1 and status in ('review', 'failed')";
     let params = Params::new().one(subject);
     match reopen {
-        Reopen::Ties => requeue_where(tx, &format!("{open} and reason = 'ambiguous'"), params).await,
+        Reopen::Ties => {
+            requeue_where(tx, &format!("{open} and reason = 'ambiguous'"), params).await
+        }
         Reopen::All => requeue_where(tx, &format!("{open} and reason <> 'late'"), params).await,
     }
 }
@@ -172,16 +204,22 @@ pub struct Ahead {
 
 /// The lowest of a subject's events beyond a gap.
 pub async fn ahead(tx: &mut Tx, subject: Subject, limit: usize) -> Result<Vec<Ahead>> {
-    let sql = "select id, sort_key from events where subject = $1 and ahead order by sort_key, id limit $2";
+    let sql = "
+        select id, sort_key from events where subject = $1 and ahead
+        order by sort_key, id limit $2";
     let rows = tx.rows(sql, Params::new().one(subject).one(limit)).await?;
-    rows.iter().map(|row| Ok(Ahead { id: row.get("id")?, position: row.get("sort_key")? })).collect()
+    rows.iter()
+        .map(|row| Ok(Ahead { id: row.get("id")?, position: row.get("sort_key")? }))
+        .collect()
 }
 
 /// These are beyond no gap any more. The held ones become pending.
 pub async fn release(tx: &mut Tx, released: &[Ahead]) -> Result<()> {
     let sql = "
         with released as (
-            update events set ahead = false, status = case status when 'held' then 'pending' else status end where id = any($1)
+            update events
+            set ahead = false, status = case status when 'held' then 'pending' else status end
+            where id = any($1)
         )
         insert into outbox (event_id, subject, queue_key, overdue_at)
         select id, subject, requeue_key(sort_key, meaning), now()

@@ -23,14 +23,17 @@ pub struct Original {
     pub request: Request,
 }
 
-/// Those of the deliveries that still have their payload, which is kept from being purged meanwhile.
+/// Those of the deliveries that still have their payload, which is kept from being purged
+/// meanwhile.
 pub async fn originals(tx: &mut Tx, deliveries: &[Uuid]) -> Result<Vec<Original>> {
     let sql = "
-        select id, headers, body, (select received_at from deliveries where id = p.id) as received_at
+        select id, headers, body,
+               (select received_at from deliveries where id = p.id) as received_at
         from payloads as p where id = any($1) for key share";
     let original = |row: &Row| {
-        let headers =
-            Headers::from_lines(&String::from_utf8_lossy(row.bytes("headers")?.unwrap_or_default()));
+        let headers = Headers::from_lines(&String::from_utf8_lossy(
+            row.bytes("headers")?.unwrap_or_default(),
+        ));
         let body = Bytes::copy_from_slice(row.bytes("body")?.unwrap_or_default());
         Ok(Original {
             id: row.get("id")?,
@@ -38,11 +41,15 @@ pub async fn originals(tx: &mut Tx, deliveries: &[Uuid]) -> Result<Vec<Original>
             request: Request { query: String::new(), headers, body },
         })
     };
-    tx.rows(sql, Params::new().all(deliveries.iter().copied())).await?.iter().map(original).collect()
+    tx.rows(sql, Params::new().all(deliveries.iter().copied()))
+        .await?
+        .iter()
+        .map(original)
+        .collect()
 }
 
-/// What these rules find at each event's place in its delivery. An event whose delivery is purged is
-/// left out, and one that they do not find there has `None`.
+/// What these rules find at each event's place in its delivery. An event whose delivery is purged
+/// is left out, and one that they do not find there has `None`.
 pub async fn items(
     tx: &mut Tx,
     rules: &Rules,
@@ -56,8 +63,10 @@ pub async fn items(
     for original in originals(tx, &by_delivery.keys().copied().collect::<Vec<_>>()).await? {
         let carried = by_delivery.remove(&original.id).unwrap_or_default();
         let paths = carried.iter().map(|(_, path)| *path).collect();
-        let found = read_at(rules, &original.request, original.received_at, &paths).unwrap_or_default();
-        let mut found: HashMap<_, _> = found.into_iter().map(|item| (item.path.clone(), item)).collect();
+        let found =
+            read_at(rules, &original.request, original.received_at, &paths).unwrap_or_default();
+        let mut found: HashMap<_, _> =
+            found.into_iter().map(|item| (item.path.clone(), item)).collect();
         items.extend(carried.into_iter().map(|(id, path)| (id, found.remove(path))));
     }
     Ok(items)
@@ -66,9 +75,16 @@ pub async fn items(
 /// The next deliveries in a job's scope of which some or all gave no event.
 pub async fn deliveries_in_scope(tx: &mut Tx, job: &RunningJob, limit: usize) -> Result<Vec<Uuid>> {
     let (from, before) = job.id_range();
-    let sql = "select id from deliveries where problem is not null and source = $1 and id > $2 and id >= $3 and id < $4 order by id limit $5";
-    let params =
-        Params::new().one(&job.source).one(job.cursor.unwrap_or_default()).one(from).one(before).one(limit);
+    let sql = "
+        select id from deliveries
+        where problem is not null and source = $1 and id > $2 and id >= $3 and id < $4
+        order by id limit $5";
+    let params = Params::new()
+        .one(&job.source)
+        .one(job.cursor.unwrap_or_default())
+        .one(from)
+        .one(before)
+        .one(limit);
     column(&tx.rows(sql, params).await?, "id")
 }
 
@@ -76,13 +92,19 @@ pub async fn deliveries_in_scope(tx: &mut Tx, job: &RunningJob, limit: usize) ->
 pub type Listed = (Uuid, usize);
 
 fn listed(rows: &[Row]) -> Result<Vec<Listed>> {
-    rows.iter().map(|row| Ok((row.get("id")?, row.get::<Option<usize>>("size")?.unwrap_or(0)))).collect()
+    rows.iter()
+        .map(|row| Ok((row.get("id")?, row.get::<Option<usize>>("size")?.unwrap_or(0))))
+        .collect()
 }
 
 const LISTED: &str = "e.id, (select size from deliveries where id = delivery_of(e.id)) as size";
 
 /// A subject's events that are in the job's scope, in order of position.
-pub async fn events_in_scope(tx: &mut Tx, job: &RunningJob, subject: Subject) -> Result<Vec<Listed>> {
+pub async fn events_in_scope(
+    tx: &mut Tx,
+    job: &RunningJob,
+    subject: Subject,
+) -> Result<Vec<Listed>> {
     let (condition, params) = job.event_condition();
     let sql = format!(
         "select {LISTED} from (select * from events where subject = $10 offset 0) as e
@@ -94,7 +116,8 @@ pub async fn events_in_scope(tx: &mut Tx, job: &RunningJob, subject: Subject) ->
 /// All of a subject's events that have been decided, in the order in which they first were.
 pub async fn decided(tx: &mut Tx, subject: Subject) -> Result<Vec<Listed>> {
     let sql = format!(
-        "select {LISTED} from events as e where subject = $1 and (turn is not null or status <> 'pending') order by turn, id"
+        "select {LISTED} from events as e
+         where subject = $1 and (turn is not null or status <> 'pending') order by turn, id"
     );
     listed(&tx.rows(&sql, Params::new().one(subject)).await?)
 }
@@ -103,7 +126,8 @@ pub async fn decided(tx: &mut Tx, subject: Subject) -> Result<Vec<Listed>> {
 pub async fn lacks_payloads(tx: &mut Tx, subject: Subject) -> Result<bool> {
     let sql = "
         select from (select delivery_of(id) as id from events where subject = $1
-                     union all select id from evidence where subject = $1 and http_status < 300) as needed
+                     union all
+                     select id from evidence where subject = $1 and http_status < 300) as needed
         where not exists (select from payloads where id = needed.id offset 0) limit 1";
     Ok(tx.row(sql, Params::new().one(subject)).await?.is_some())
 }
@@ -124,14 +148,22 @@ pub async fn events(tx: &mut Tx, ids: &[Uuid]) -> Result<Vec<StoredEvent>> {
     }
     let sql = format!(
         "select e.*, {PAYLOAD} as payload
-         from unnest($1) with ordinality as wanted (id, place) cross join lateral (select * from events where id = wanted.id offset 0) as e
+         from unnest($1) with ordinality as wanted (id, place)
+         cross join lateral (select * from events where id = wanted.id offset 0) as e
          order by place"
     );
-    tx.rows(&sql, Params::new().all(ids.iter().copied())).await?.iter().map(StoredEvent::from_row).collect()
+    tx.rows(&sql, Params::new().all(ids.iter().copied()))
+        .await?
+        .iter()
+        .map(StoredEvent::from_row)
+        .collect()
 }
 
 /// How many of these events no longer have this status and reason.
-pub async fn changed_outcomes(tx: &mut Tx, before: &[(Uuid, Status, Option<Reason>)]) -> Result<usize> {
+pub async fn changed_outcomes(
+    tx: &mut Tx,
+    before: &[(Uuid, Status, Option<Reason>)],
+) -> Result<usize> {
     batch! {
         struct Before { id: Uuid, status: Status, reason: Option<Reason> }
     }
@@ -168,7 +200,9 @@ pub async fn replace_readings(tx: &mut Tx, readings: &[ReadingRow]) -> Result<()
 pub async fn dequeue_decided(tx: &mut Tx, subject: Subject) -> Result<()> {
     let sql = "
         with dequeued as (
-            delete from outbox as o where subject = $1 and (select turn from events where id = o.event_id) is not null returning event_id
+            delete from outbox as o
+            where subject = $1 and (select turn from events where id = o.event_id) is not null
+            returning event_id
         )
         update events set status = 'held' where id = any(array(select event_id from dequeued))";
     tx.run(sql, Params::new().one(subject)).await.map(drop)
@@ -176,8 +210,9 @@ pub async fn dequeue_decided(tx: &mut Tx, subject: Subject) -> Result<()> {
 
 /// Marks exactly these of a subject's events as standing beyond a gap.
 pub async fn set_ahead(tx: &mut Tx, subject: Subject, ahead: &[Uuid]) -> Result<()> {
-    let sql =
-        "update events set ahead = not ahead where subject = $1 and ahead <> (id in (select unnest($2)))";
+    let sql = "
+        update events set ahead = not ahead
+        where subject = $1 and ahead <> (id in (select unnest($2)))";
     tx.run(sql, Params::new().one(subject).all(ahead.iter().copied())).await.map(drop)
 }
 

@@ -15,7 +15,8 @@ enums! {
     pub enum Table {
         Payloads,
         Attempts,
-        /// Only those that never existed: a signal or an operator named them, and the provider did not know them.
+        /// Only those that never existed: a signal or an operator named them, and the provider did
+        /// not know them.
         Entities,
         Effects,
         Events,
@@ -34,7 +35,8 @@ impl Table {
 
 /// Whether `events as e` is still needed: by the rules, an operator, or an effect yet to be sent.
 const EVENT_IN_USE: &str = "(e.status not in ('applied', 'ignored') or e.ahead or exists (
-    select from effects where subject = e.subject and (finished_at is null or status = 'dead') and event_id = e.id offset 0))";
+    select from effects where subject = e.subject and (finished_at is null or status = 'dead')
+        and event_id = e.id offset 0))";
 
 #[derive(Debug, Clone, Copy)]
 pub struct Purged {
@@ -48,12 +50,15 @@ pub async fn purge(store: &Store, table: Table, cursor: Uuid, cutoff: Timestamp)
     let mut tx = store.begin().await?;
     let (key, rows) = match table {
         Table::Attempts => ("effect_id", table.as_str()),
-        Table::Entities => ("id", "(select id from evidence where verdict = 'missing') as not_found"),
+        Table::Entities => {
+            ("id", "(select id from evidence where verdict = 'missing') as not_found")
+        }
         _ => ("id", table.as_str()),
     };
     let sql = format!(
         "select {key} as id from {rows} where {key} > $1 and {key} < $2
-         and (select pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('purge'))) order by {key} limit {BATCH}"
+         and (select pg_try_advisory_xact_lock(hashtext('hookrail'), hashtext('purge')))
+         order by {key} limit {BATCH}"
     );
     let old: Vec<Uuid> =
         column(&tx.rows(&sql, Params::new().one(cursor).one(ids::first_at(cutoff))).await?, "id")?;
@@ -65,34 +70,48 @@ pub async fn purge(store: &Store, table: Table, cursor: Uuid, cutoff: Timestamp)
 async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> Result<u64> {
     let params = Params::new().all(old.iter().copied());
     let effect_in_use = |id: &str| {
-        format!("exists (select from effects where id = {id} and status in ('pending', 'dead') offset 0)")
+        format!(
+            "exists (select from effects
+                     where id = {id} and status in ('pending', 'dead') offset 0)"
+        )
     };
     let sql = match table {
         // A delivery's payload serves all its events; an event's own serves that event.
         Table::Payloads => format!(
             "with unused as materialized (
-                 select id, last from payloads as p,
-                      lateral (select case when id = delivery_of(id) then last_event_of(id) else id end) as range (last)
-                 where id = any($1) and not {} and not exists (select from events as e where e.id between p.id and last and {EVENT_IN_USE} offset 0)
+                 select id, last from payloads as p, lateral (
+                     select case when id = delivery_of(id) then last_event_of(id) else id end
+                 ) as range (last)
+                 where id = any($1) and not {} and not exists (
+                     select from events as e
+                     where e.id between p.id and last and {EVENT_IN_USE} offset 0)
                  for update of p skip locked
              ), extras as (
                  update events set extra = null where id = any(array(
                      select e.id from unused cross join lateral (
-                         select id from events where id between unused.id and unused.last and extra is not null offset 0) as e))
+                         select id from events where id between unused.id and unused.last
+                             and extra is not null offset 0) as e))
              )
              delete from payloads where id = any(array(select id from unused))",
             effect_in_use("p.id"),
         ),
-        Table::Attempts => format!("delete from attempts as a where effect_id = any($1) and not {}", effect_in_use("a.effect_id")),
-        Table::Effects => "delete from effects where id = any($1) and status in ('delivered', 'skipped')".into(),
+        Table::Attempts => format!(
+            "delete from attempts as a where effect_id = any($1) and not {}",
+            effect_in_use("a.effect_id")
+        ),
+        Table::Effects => {
+            "delete from effects where id = any($1) and status in ('delivered', 'skipped')".into()
+        }
         Table::Entities => return delete_never_found(tx, old, cutoff).await,
         Table::Events => return delete_events(tx, old, cutoff).await,
         Table::Deliveries => "
             delete from deliveries as d where id = any($1)
-            and not exists (select from events where id > d.id and id <= last_event_of(d.id) offset 0)"
+            and not exists (
+                select from events where id > d.id and id <= last_event_of(d.id) offset 0)"
             .into(),
         Table::Evidence => format!(
-            "with marked as ({}) delete from evidence where id = any($1) and subject = any(array(select subject from marked))",
+            "with marked as ({}) delete from evidence
+             where id = any($1) and subject = any(array(select subject from marked))",
             mark_purged("select subject from evidence where id = any($1)"),
         ),
         Table::Jobs => "delete from jobs where id = any($1) and status <> 'running'".into(),
@@ -100,33 +119,44 @@ async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> R
     tx.run(&sql, params).await
 }
 
-/// Notes that these subjects' entities cannot be rebuilt. One that a worker has just now is left for the next pass.
+/// Notes that these subjects' entities cannot be rebuilt. One that a worker has just now is left
+/// for the next pass.
 fn mark_purged(subjects: &str) -> String {
     format!(
         "update entities set history_purged = true
-         where subject = any(array(select subject from entities where subject = any(array({subjects})) for update skip locked))
+         where subject = any(array(
+             select subject from entities where subject = any(array({subjects}))
+             for update skip locked))
          returning subject"
     )
 }
 
-/// Deletes the entities of these 404s that never were anything else, with their signals and answers.
+/// Deletes the entities of these 404s that never were anything else, with their signals and
+/// answers.
 async fn delete_never_found(tx: &mut Tx, answers: &[Uuid], cutoff: Timestamp) -> Result<u64> {
     let never_found = "revision = 0 and flags = '{missing}' and updated_at < $2";
     let sql = format!(
-        "select subject from entities where subject = any(array(select subject from evidence where id = any($1))) and {never_found}"
+        "select subject from entities
+         where subject = any(array(select subject from evidence where id = any($1)))
+           and {never_found}"
     );
-    let found =
-        column(&tx.rows(&sql, Params::new().all(answers.iter().copied()).one(cutoff)).await?, "subject")?;
+    let found = column(
+        &tx.rows(&sql, Params::new().all(answers.iter().copied()).one(cutoff)).await?,
+        "subject",
+    )?;
     let locked = entities::try_lock(tx, &found).await?;
     // The flag is lowered first, because only an update is counted.
     let sql = format!(
         "update entities as n set flags = '{{}}' where subject = any($1) and {never_found}
          and not exists (select from fetches where subject = n.subject offset 0)
-         and not exists (select from events where subject = n.subject and (meaning, status) <> ('signal', 'applied') offset 0)
-         and not exists (select from effects where subject = n.subject and (finished_at is null or status = 'dead') offset 0)
+         and not exists (select from events where subject = n.subject
+                         and (meaning, status) <> ('signal', 'applied') offset 0)
+         and not exists (select from effects where subject = n.subject
+                         and (finished_at is null or status = 'dead') offset 0)
          returning subject"
     );
-    let gone: Vec<Subject> = column(&tx.rows(&sql, Params::new().all(locked).one(cutoff)).await?, "subject")?;
+    let gone: Vec<Subject> =
+        column(&tx.rows(&sql, Params::new().all(locked).one(cutoff)).await?, "subject")?;
     let sql = format!(
         "with entities as (delete from entities where subject = any($1)),
               answers as (delete from evidence where subject = any($1)),
@@ -134,17 +164,19 @@ async fn delete_never_found(tx: &mut Tx, answers: &[Uuid], cutoff: Timestamp) ->
          select id from events where subject = any($1) limit {}",
         20 * BATCH,
     );
-    let signals: Vec<Uuid> = column(&tx.rows(&sql, Params::new().all(gone.iter().copied())).await?, "id")?;
+    let signals: Vec<Uuid> =
+        column(&tx.rows(&sql, Params::new().all(gone.iter().copied())).await?, "id")?;
     delete_events(tx, &signals, cutoff).await?;
     Ok(gone.len() as u64)
 }
 
-/// An id is made by a gateway's clock, and a key that goes too soon doubles an effect. So the time of
-/// the decision, which is the database's, must be past too.
+/// An id is made by a gateway's clock, and a key that goes too soon doubles an effect. So the time
+/// of the decision, which is the database's, must be past too.
 async fn delete_events(tx: &mut Tx, old: &[Uuid], cutoff: Timestamp) -> Result<u64> {
     let sql = format!(
         "with unused as materialized (
-             select id, subject from events as e where id = any($1) and (applied_at is null or applied_at < $2) and not {EVENT_IN_USE}
+             select id, subject from events as e
+             where id = any($1) and (applied_at is null or applied_at < $2) and not {EVENT_IN_USE}
              for update skip locked
          ), marked as ({}), gone as (
              delete from events where id = any(array(
@@ -158,7 +190,8 @@ async fn delete_events(tx: &mut Tx, old: &[Uuid], cutoff: Timestamp) -> Result<u
          ), aliases as (
              delete from key_aliases where event_id = any(array(select id from gone)) returning *
          ), alias_keys as (
-             delete from event_keys where key_hash = any(array(select key_hash from aliases)) and event_id = any(array(select id from gone))
+             delete from event_keys where key_hash = any(array(select key_hash from aliases))
+                 and event_id = any(array(select id from gone))
          )
          select id, source, key from gone",
         mark_purged("select subject from unused"),
@@ -175,6 +208,7 @@ pub async fn purge_figures(store: &Store) -> Result<()> {
     let sql = "
         with minutes as (delete from activity where minute < now() - interval '8 days')
         delete from counts where ctid = any(array(
-            select ctid from counts where measure in ('unknown_type', 'unknown_state') and n = 0 limit 10000 for update skip locked))";
+            select ctid from counts where measure in ('unknown_type', 'unknown_state') and n = 0
+            limit 10000 for update skip locked))";
     store.rows(sql, Params::new()).await.map(drop)
 }

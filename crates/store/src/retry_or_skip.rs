@@ -8,17 +8,20 @@ use crate::sql::{Params, column};
 use crate::{Result, Tx, lanes};
 
 /// Sends these effects again now: dead ones become pending, and pending ones stop backing off.
-/// Returns those that it did this for. A dead change that a later one has overtaken is left, because
-/// sending it would move the application backwards.
+/// Returns those that it did this for. A dead change that a later one has overtaken is left,
+/// because sending it would move the application backwards.
 pub async fn retry(tx: &mut Tx, effects: &[Uuid]) -> Result<Vec<Uuid>> {
     lock_lanes(tx, effects).await?;
     let sql = "
         update effects as f set status = 'pending', finished_at = null
-        where id = any($1) and (status = 'pending' or status = 'dead' and not (type = 'changed' and exists (
-            select from effects as later
-            where later.subject = f.subject and later.destination = f.destination and later.type = 'changed' and later.revision > f.revision
-              and (later.status = 'delivered'
-                   or later.id = (select effect_id from lanes where subject = f.subject and destination = f.destination)))))
+        where id = any($1) and (status = 'pending' or status = 'dead' and not (
+            type = 'changed' and exists (
+                select from effects as later
+                where later.subject = f.subject and later.destination = f.destination
+                  and later.type = 'changed' and later.revision > f.revision
+                  and (later.status = 'delivered' or later.id = (
+                      select effect_id from lanes
+                      where subject = f.subject and destination = f.destination)))))
         returning id";
     let retried = column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
     wake_lanes(tx, &retried).await?;
@@ -29,7 +32,9 @@ pub async fn retry(tx: &mut Tx, effects: &[Uuid]) -> Result<Vec<Uuid>> {
 /// those that it did this for. One that is in flight may still arrive.
 pub async fn skip(tx: &mut Tx, effects: &[Uuid]) -> Result<Vec<Uuid>> {
     lock_lanes(tx, effects).await?;
-    let sql = "update effects set status = 'skipped', finished_at = now() where id = any($1) and status in ('pending', 'dead') returning id";
+    let sql = "
+        update effects set status = 'skipped', finished_at = now()
+        where id = any($1) and status in ('pending', 'dead') returning id";
     let skipped = column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
     wake_lanes(tx, &skipped).await?;
     Ok(skipped)
@@ -41,14 +46,16 @@ pub async fn skip_unsent(tx: &mut Tx, effects: &[Uuid]) -> Result<(Vec<Uuid>, Ve
     lock_lanes(tx, effects).await?;
     let sql = "
         select id from effects as f where id = any($1) and status = 'pending'
-        and id = (select effect_id from lanes where subject = f.subject and destination = f.destination)";
+        and id = (select effect_id from lanes
+                  where subject = f.subject and destination = f.destination)";
     let in_flight: Vec<Uuid> =
         column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
     let unsent: Vec<_> = effects.iter().copied().filter(|id| !in_flight.contains(id)).collect();
     Ok((skip(tx, &unsent).await?, in_flight))
 }
 
-/// In the order in which workers lock them. A missing lane is made; a dispatcher removes it if it stays empty.
+/// In the order in which workers lock them. A missing lane is made; a dispatcher removes it if it
+/// stays empty.
 async fn lock_lanes(tx: &mut Tx, effects: &[Uuid]) -> Result<()> {
     let sql = "
         insert into lanes (subject, destination, state, due_at)
@@ -63,7 +70,8 @@ async fn wake_lanes(tx: &mut Tx, changed: &[Uuid]) -> Result<()> {
         select destination, array_agg(distinct subject) as subjects
         from effects where id = any($1) group by destination";
     for row in tx.rows(sql, Params::new().all(changed.iter().copied())).await? {
-        let (destination, subjects): (String, Vec<Subject>) = (row.get("destination")?, row.get("subjects")?);
+        let (destination, subjects): (String, Vec<Subject>) =
+            (row.get("destination")?, row.get("subjects")?);
         lanes::change(tx, &destination, &subjects, Lane::wake).await?;
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! Sign-ins to the dashboard. They are kept here so that every gateway knows of them, and of their end.
+//! Sign-ins to the dashboard. They are kept here so that every gateway knows of them, and of their
+//! end.
 
 use std::time::Duration;
 

@@ -8,14 +8,16 @@ use uuid::Uuid;
 use crate::sql::{Params, column};
 use crate::{Result, Store};
 
-/// Binding takes milliseconds. Two that bind at once can only route a key elsewhere, which costs time.
+/// Binding takes milliseconds. Two that bind at once can only route a key elsewhere, which costs
+/// time.
 const LOCK_LIFE: Duration = Duration::from_secs(5);
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 /// How many queues a prefix has, if it has been declared.
 pub async fn partitions(store: &Store, prefix: &str) -> Result<Option<u16>> {
-    let rows =
-        store.rows("select partitions from topologies where prefix = $1", Params::new().one(prefix)).await?;
+    let rows = store
+        .rows("select partitions from topologies where prefix = $1", Params::new().one(prefix))
+        .await?;
     Ok(column(&rows, "partitions")?.pop())
 }
 

@@ -34,14 +34,23 @@ impl Store {
         let (statement, abandoned) = (timeout.as_millis(), ABANDONED_AFTER.as_millis());
         // The server gives up first, so that a slow statement is told from a dead connection.
         let begin_report = format!(
-            "begin isolation level read committed; set local jit = off; set local statement_timeout = {}; \
-             set local idle_in_transaction_session_timeout = {abandoned}; set local tcp_user_timeout = {abandoned};",
+            "begin isolation level read committed; set local jit = off; \
+             set local statement_timeout = {}; \
+             set local idle_in_transaction_session_timeout = {abandoned}; \
+             set local tcp_user_timeout = {abandoned};",
             (statement * 9 / 10).clamp(1, i32::MAX as u128),
         );
         // Queue tables swing between empty and huge faster than their statistics follow.
         let begin = format!("{begin_report} set local enable_seqscan = off;");
-        let begin_impatient = format!("{begin} set local lock_timeout = {};", IMPATIENCE.as_millis()).into();
-        Ok(Self { pool, timeout, begin: begin.into(), begin_impatient, begin_report: begin_report.into() })
+        let begin_impatient =
+            format!("{begin} set local lock_timeout = {};", IMPATIENCE.as_millis()).into();
+        Ok(Self {
+            pool,
+            timeout,
+            begin: begin.into(),
+            begin_impatient,
+            begin_report: begin_report.into(),
+        })
     }
 
     pub fn timeout(&self) -> Duration {
@@ -87,7 +96,11 @@ impl Store {
         records(&self.rows(sql, params).await?)
     }
 
-    pub(crate) async fn record<R: Record>(&self, sql: &str, params: Params<'_>) -> Result<Option<R>> {
+    pub(crate) async fn record<R: Record>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Option<R>> {
         Ok(self.records(sql, params).await?.pop())
     }
 
@@ -199,7 +212,8 @@ impl Tx {
         Ok(rows.into_iter().map(Row).collect())
     }
 
-    /// Calls one of the functions that the migrations define, and gives these columns of its result.
+    /// Calls one of the functions that the migrations define, and gives these columns of its
+    /// result.
     pub(crate) async fn routine(
         &mut self,
         name: &str,
@@ -256,7 +270,9 @@ impl Tx {
         };
         // Set until the call succeeds, so that it also covers a caller who stops waiting.
         self.failed = true;
-        let Ok(answer) = tokio::time::timeout(self.timeout, try_join(begin, statement(client))).await else {
+        let Ok(answer) =
+            tokio::time::timeout(self.timeout, try_join(begin, statement(client))).await
+        else {
             // What hangs one connection has usually hung the idle ones too.
             self.pool.retain(|_, _| false);
             return Err(Error::Timeout(self.timeout));

@@ -34,7 +34,8 @@ pub struct WorkerLease {
     pub paused: bool,
 }
 
-/// Takes or renews a lease, with an equal share of the slots as soon as the others have let go of it.
+/// Takes or renews a lease, with an equal share of the slots as soon as the others have let go of
+/// it.
 pub async fn renew(store: &Store, renewal: Renewal<'_>) -> Result<WorkerLease> {
     let Renewal { destination, seat: holder, concurrency, .. } = renewal;
     let mut tx = store.begin().await?;
@@ -43,12 +44,14 @@ pub async fn renew(store: &Store, renewal: Renewal<'_>) -> Result<WorkerLease> {
                last_error_at = case when $2 is null then last_error_at else now() end,
                last_success_at = case when $3 then now() else last_success_at end
         where name = $1 returning paused_at is not null as paused";
-    let row =
-        tx.row(sql, Params::new().one(destination).one(renewal.last_error).one(renewal.succeeded)).await?;
+    let row = tx
+        .row(sql, Params::new().one(destination).one(renewal.last_error).one(renewal.succeeded))
+        .await?;
     let paused = row.map(|row| row.get("paused")).transpose()?.unwrap_or(false);
 
     let sql = "
-        with expired as (delete from seats where destination = $1 and expires_at <= now() and id <> $2)
+        with expired as (
+            delete from seats where destination = $1 and expires_at <= now() and id <> $2)
         select id, slots from seats where destination = $1 and expires_at > now() and id <> $2";
     let (mut others, mut rank, mut taken) = (0, 0, 0);
     for row in tx.rows(sql, Params::new().one(destination).one(holder)).await? {
@@ -80,11 +83,17 @@ pub async fn leave(store: &Store, destination: &str, holder: Uuid) -> Result<()>
 }
 
 /// Releases the lanes of leases that have ended, and this one's own except those that it `keeps`.
-async fn release_abandoned(tx: &mut Tx, destination: &str, holder: Uuid, keeps: Vec<Subject>) -> Result<()> {
+async fn release_abandoned(
+    tx: &mut Tx,
+    destination: &str,
+    holder: Uuid,
+    keeps: Vec<Subject>,
+) -> Result<()> {
     let sql = format!(
         "with abandoned as (
              select subject, effect_id, seat from lanes where destination = $1 and {IS_LEASED}
-             and case when seat = $2 then subject <> all($3) else seat not in (select id from seats) end
+             and case when seat = $2 then subject <> all($3)
+                      else seat not in (select id from seats) end
              for update skip locked
          ), noted as (
              insert into attempts (effect_id, error)

@@ -14,7 +14,9 @@ const WORKER_LIFE: Duration = Duration::from_secs(10);
 pub async fn check_in(store: &Store, worker: Uuid) -> Result<Rank> {
     let sql = "
         with expired as (
-            delete from workers where id in (select id from workers where expires_at <= now() and id <> $1 for update skip locked)
+            delete from workers where id in (
+                select id from workers where expires_at <= now() and id <> $1
+                for update skip locked)
         ), renewed as (
             insert into workers (id, expires_at) values ($1, now() + make_interval(secs => $2))
             on conflict (id) do update set expires_at = excluded.expires_at

@@ -49,7 +49,8 @@ enums! {
     pub enum Task { Applying, Sweeping, Delivering, Reconciling, Jobs, Purging, CheckingIn }
 }
 
-/// Runs work that keeps a processor busy, while other threads take over the heartbeats and the other tasks.
+/// Runs work that keeps a processor busy, while other threads take over the heartbeats and the
+/// other tasks.
 pub fn off_runtime<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),

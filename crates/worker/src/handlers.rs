@@ -18,8 +18,8 @@ impl Handlers {
             return Ok(handler.clone());
         }
         let handler = handlers::load(tx, source, version).await?;
-        let handler =
-            handler.ok_or_else(|| Error::Unreadable(format!("there is no handler version {version}")))?;
+        let handler = handler
+            .ok_or_else(|| Error::Unreadable(format!("there is no handler version {version}")))?;
         Ok(self.known().entry(key).or_insert(Arc::new(handler)).clone())
     }
 
@@ -29,6 +29,7 @@ impl Handlers {
 }
 
 pub fn kind_of<'a>(handler: &'a Handler, kind: &str) -> Result<&'a Kind> {
-    let missing = || Error::Unreadable(format!("handler version {} has no kind {kind:?}", handler.version));
+    let missing =
+        || Error::Unreadable(format!("handler version {} has no kind {kind:?}", handler.version));
     handler.rules.entities.get(kind).ok_or_else(missing)
 }

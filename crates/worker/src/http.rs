@@ -41,8 +41,11 @@ pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer within the timeout".into();
     }
-    let (what, error) =
-        (if error.is_connect() { "cannot connect" } else { "the call failed" }, error.without_url());
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    let (what, error) = (
+        if error.is_connect() { "cannot connect" } else { "the call failed" },
+        error.without_url(),
+    );
+    let causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     format!("{what}: {}", causes.last().map(ToString::to_string).unwrap_or_default())
 }

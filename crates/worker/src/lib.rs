@@ -1,8 +1,4 @@
-//! The worker: decides pending events, and does everything that follows from a decision.
-//!
-//! `apply` decides, `deliver` sends effects, `reconcile` asks providers, `jobs` carries out what
-//! operators asked for, and `retention` purges. All keep their state in PostgreSQL, so any number of
-//! workers can run, and any of them can die at any point.
+#![doc = include_str!("../README.md")]
 
 mod apply;
 mod context;

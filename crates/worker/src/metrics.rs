@@ -1,4 +1,5 @@
-//! What one worker counts. Every label's values come from the settings or the code, never from a sender.
+//! What one worker counts. Every label's values come from the settings or the code, never from a
+//! sender.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -7,9 +8,9 @@ use std::time::Duration;
 use hookrail_core::settings::Settings;
 use hookrail_store::failures::TaskFailures;
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry, register_histogram_vec_with_registry,
-    register_int_counter_vec_with_registry, register_int_counter_with_registry,
-    register_int_gauge_with_registry,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry,
+    register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
+    register_int_counter_with_registry, register_int_gauge_with_registry,
 };
 
 use crate::context::Task;
@@ -60,7 +61,11 @@ impl Metrics {
                 &["destination"],
                 registry
             )?,
-            fetches: counter("hookrail_fetches_total", "Calls to a provider's API.", &["source", "outcome"])?,
+            fetches: counter(
+                "hookrail_fetches_total",
+                "Calls to a provider's API.",
+                &["source", "outcome"],
+            )?,
             swept: register_int_counter_with_registry!(
                 "hookrail_swept_total",
                 "Overdue subjects that were taken from PostgreSQL without a message.",

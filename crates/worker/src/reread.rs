@@ -17,7 +17,8 @@ const PAGE_BYTES: usize = 4 << 20;
 pub fn pages(listed: &[Listed]) -> Vec<Vec<Uuid>> {
     let (mut pages, mut bytes) = (Vec::<Vec<Uuid>>::new(), 0);
     for &(id, size) in listed {
-        match pages.last_mut().filter(|page| page.len() < PAGE_EVENTS && bytes + size <= PAGE_BYTES) {
+        match pages.last_mut().filter(|page| page.len() < PAGE_EVENTS && bytes + size <= PAGE_BYTES)
+        {
             Some(page) => page.push(id),
             None => {
                 pages.push(vec![id]);
@@ -51,12 +52,15 @@ impl Reread {
 /// One source's events as this handler version reads them. None of them is changed.
 pub async fn read_again(tx: &mut Tx, handler: &Handler, events: &[Uuid]) -> Result<Vec<Reread>> {
     let all = reread::events(tx, events).await?;
-    let Some(source) = all.first().map(|stored| stored.source.clone()) else { return Ok(Vec::new()) };
+    let Some(source) = all.first().map(|stored| stored.source.clone()) else {
+        return Ok(Vec::new());
+    };
     let places: Vec<_> = all.iter().map(|stored| (stored.event.id, stored.item.as_str())).collect();
     let mut items = reread::items(tx, &handler.rules, &places).await?;
 
     let mut corrected = Vec::new();
-    let subjects: HashMap<_, _> = all.iter().map(|stored| (stored.event.id, stored.subject)).collect();
+    let subjects: HashMap<_, _> =
+        all.iter().map(|stored| (stored.event.id, stored.subject)).collect();
     for (id, item) in &mut items {
         // An event that is under its corrected id already stays there.
         if let Some(Item { reading, former_entity_id: Some(former_id), .. }) = item
@@ -69,7 +73,8 @@ pub async fn read_again(tx: &mut Tx, handler: &Handler, events: &[Uuid]) -> Resu
 
     let again = |mut stored: StoredEvent| {
         let Some(item) = items.remove(&stored.event.id) else {
-            // Erasing another entity takes a shared delivery, and leaves this event its own payload.
+            // Erasing another entity takes a shared delivery, and leaves this event its own
+            // payload.
             let is_whole = stored.payload.is_some() && stored.handler_version == handler.version;
             return if is_whole { Reread::Read(Box::new(stored)) } else { Reread::Purged };
         };
@@ -80,7 +85,8 @@ pub async fn read_again(tx: &mut Tx, handler: &Handler, events: &[Uuid]) -> Resu
             return Reread::NotFound { dismissed: stored.reason == Some(Reason::Dismissed) };
         };
         // Keys stay, and so does what is wrong with one.
-        if let Some(defect) = stored.event.reading.defect.take_if(|defect| defect.reason == Reason::KeyReused)
+        if let Some(defect) =
+            stored.event.reading.defect.take_if(|defect| defect.reason == Reason::KeyReused)
         {
             reading.reuse_key(defect.detail);
         }

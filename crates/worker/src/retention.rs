@@ -15,7 +15,8 @@ pub async fn run(context: Arc<Context>) {
         let tenth = context.settings.current().retention.payloads.0 / 10;
         tenth.clamp(Duration::from_millis(500), Duration::from_secs(60))
     };
-    let note = |outcome: Result<()>| outcome.unwrap_or_else(|error| context.warn(Task::Purging, &error));
+    let note =
+        |outcome: Result<()>| outcome.unwrap_or_else(|error| context.warn(Task::Purging, &error));
     while context.pause(interval()).await {
         // A table that cannot be purged keeps no other from it.
         for &table in Table::ALL {

@@ -72,7 +72,8 @@ impl Worker {
     ) -> Result<Self, Error> {
         let (id, client) = (Uuid::now_v7(), http::client()?);
         let shared = client.clone();
-        let targets = settings.derive(move |settings, secrets| targets(settings, secrets, &shared))?;
+        let targets =
+            settings.derive(move |settings, secrets| targets(settings, secrets, &shared))?;
         let link = match broker.connect(consume::NAME).await {
             Err(error) if error.is_misconfiguration() => return Err(error.into()),
             link => link,
@@ -96,7 +97,8 @@ impl Worker {
     #[allow(deprecated)]
     pub async fn prepare(parts: Parts) -> Result<Self, Error> {
         let Parts { settings, secrets, store, broker, metrics, observer, stop } = parts;
-        Self::new(SettingsHandle::new(settings, secrets), store, broker, metrics, observer, stop).await
+        Self::new(SettingsHandle::new(settings, secrets), store, broker, metrics, observer, stop)
+            .await
     }
 
     pub async fn run(self) -> Result<(), Error> {
@@ -123,17 +125,18 @@ fn targets(
     secrets: &dyn SecretReader,
     client: &reqwest::Client,
 ) -> Result<Targets, Error> {
-    let target = |(name, destination): (&String, _)| match Target::new(name, destination, secrets, client) {
-        Ok(target) => Ok((name.clone(), Arc::new(target))),
-        Err(problem) => Err(Error::Destination { name: name.clone(), problem }),
-    };
+    let target =
+        |(name, destination): (&String, _)| match Target::new(name, destination, secrets, client) {
+            Ok(target) => Ok((name.clone(), Arc::new(target))),
+            Err(problem) => Err(Error::Destination { name: name.clone(), problem }),
+        };
     settings.destinations.iter().map(target).collect()
 }
 
 async fn keep_checking_in(context: Arc<Context>, id: Uuid, ranks: watch::Sender<Rank>) {
     while context.pause(CHECK_IN).await {
         match check_in(&context, id).await {
-            Ok(rank) => drop(ranks.send_if_modified(|known| std::mem::replace(known, rank) != rank)),
+            Ok(rank) => _ = ranks.send_if_modified(|known| std::mem::replace(known, rank) != rank),
             Err(error) => context.warn(Task::CheckingIn, &error),
         }
     }
@@ -149,7 +152,10 @@ async fn check_in(context: &Context, id: Uuid) -> hookrail_store::Result<Rank> {
 async fn store_lags(context: &Context) -> hookrail_store::Result<()> {
     let lags = context.metrics.take_lags();
     let figures = lags.iter().flat_map(|(source, (count, sum))| {
-        [(&**source, Activity::Decided, *count), (&**source, Activity::LagMillis, sum.as_millis() as u64)]
+        [
+            (&**source, Activity::Decided, *count),
+            (&**source, Activity::LagMillis, sum.as_millis() as u64),
+        ]
     });
     let (figures, mut tx) = (figures.collect::<Vec<_>>(), context.store.begin().await?);
     counts::add(&mut tx, &figures).await?;

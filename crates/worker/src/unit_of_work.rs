@@ -1,7 +1,7 @@
 //! Turns the steps of the ordering rules into rows, for every task that changes an entity.
 //!
-//! A task opens a [`LockedEntity`] for each entity, notes each [`Step`], closes the unit of work, commits, and
-//! then announces.
+//! A task opens a [`LockedEntity`] for each entity, notes each [`Step`], closes the unit of work,
+//! commits, and then announces.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -40,7 +40,12 @@ pub struct LockedEntity {
 
 impl From<StoredEntity> for LockedEntity {
     fn from(stored: StoredEntity) -> Self {
-        Self { needed_answer: stored.entity.needs_answer(), stored, reopens: Vec::new(), fetch: None }
+        Self {
+            needed_answer: stored.entity.needs_answer(),
+            stored,
+            reopens: Vec::new(),
+            fetch: None,
+        }
     }
 }
 
@@ -92,7 +97,8 @@ pub struct UnitOfWork<'a> {
 /// What is not to be told before the commit.
 #[derive(Default)]
 struct AfterCommit {
-    /// The source and outcome of each decision, with the time of receipt if it is its event's first.
+    /// The source and outcome of each decision, with the time of receipt if it is its event's
+    /// first.
     decisions: Vec<(String, Status, Option<Reason>, Option<Timestamp>)>,
     destinations: HashSet<String>,
     fetches: bool,
@@ -115,7 +121,12 @@ impl<'a> UnitOfWork<'a> {
     }
 
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
-    pub fn note(&mut self, mut locked: Option<&mut LockedEntity>, event: Option<&StoredEvent>, step: Step) {
+    pub fn note(
+        &mut self,
+        mut locked: Option<&mut LockedEntity>,
+        event: Option<&StoredEvent>,
+        step: Step,
+    ) {
         if let Some(event) = event {
             self.note_decision(locked.as_deref(), event, &step);
         }
@@ -135,7 +146,8 @@ impl<'a> UnitOfWork<'a> {
         self.decisions.push(decision);
     }
 
-    /// A patch of a few bytes makes an effect as large as its entity, so what was read says little of this.
+    /// A patch of a few bytes makes an effect as large as its entity, so what was read says little
+    /// of this.
     pub fn bytes_made(&self) -> usize {
         self.made
     }
@@ -166,8 +178,10 @@ impl<'a> UnitOfWork<'a> {
             all.iter().partition(|locked| locked.stored.entity.needs_answer());
         let wanted: Vec<_> =
             asking.iter().filter_map(|locked| Some((&locked.stored, locked.fetch?))).collect();
-        let needless =
-            content.iter().filter(|locked| locked.needed_answer).map(|locked| locked.stored.subject);
+        let needless = content
+            .iter()
+            .filter(|locked| locked.needed_answer)
+            .map(|locked| locked.stored.subject);
         fetches::cancel(tx, &needless.collect::<Vec<_>>()).await?;
         fetches::request(tx, &wanted).await?;
         self.after_commit.fetches |= !wanted.is_empty();
@@ -192,9 +206,10 @@ impl<'a> UnitOfWork<'a> {
             let labels = [&*source, status.as_str(), reason.map_or("", Reason::as_str)];
             context.metrics.decisions.with_label_values(&labels).inc();
             if let Some(received_at) = received_at {
-                context
-                    .metrics
-                    .observe_lag(source, now.duration_since(received_at).try_into().unwrap_or_default());
+                context.metrics.observe_lag(
+                    source,
+                    now.duration_since(received_at).try_into().unwrap_or_default(),
+                );
             }
         }
     }
@@ -231,20 +246,34 @@ impl<'a> UnitOfWork<'a> {
         });
     }
 
-    fn note_effects(&mut self, locked: Option<&mut LockedEntity>, event: Option<&StoredEvent>, step: &Step) {
-        let name = locked.as_ref().filter(|_| self.context.observer.is_some()).map(|locked| locked.name());
+    fn note_effects(
+        &mut self,
+        locked: Option<&mut LockedEntity>,
+        event: Option<&StoredEvent>,
+        step: &Step,
+    ) {
+        let name =
+            locked.as_ref().filter(|_| self.context.observer.is_some()).map(|locked| locked.name());
         let (subject, source, kind, mut entity) = match (locked, event) {
-            (Some(LockedEntity { stored: StoredEntity { subject, source, kind, entity, .. }, .. }), _) => {
-                (*subject, &*source, Some(&**kind), Some(entity))
+            (
+                Some(LockedEntity {
+                    stored: StoredEntity { subject, source, kind, entity, .. },
+                    ..
+                }),
+                _,
+            ) => (*subject, &*source, Some(&**kind), Some(entity)),
+            (None, Some(event)) => {
+                (event.subject, &event.source, event.event.reading.kind.as_deref(), None)
             }
-            (None, Some(event)) => (event.subject, &event.source, event.event.reading.kind.as_deref(), None),
             (None, None) => return,
         };
         let last_reason = event.and_then(|stored| stored.reason);
-        let occasion = Occasion { source, kind, event: event.map(|stored| &stored.event), last_reason, step };
+        let occasion =
+            Occasion { source, kind, event: event.map(|stored| &stored.event), last_reason, step };
         for owed in owed(&self.settings.destinations, occasion, entity.as_deref_mut()) {
-            let cause =
-                event.filter(|stored| owed.cause.as_ref().is_some_and(|cause| cause.id == stored.event.id));
+            let cause = event.filter(|stored| {
+                owed.cause.as_ref().is_some_and(|cause| cause.id == stored.event.id)
+            });
             let snapshot = entity.as_deref().map(|entity| snapshot(entity, step, cause));
             let is_change = owed.effect_type == EffectType::Changed;
             let outcome = step.outcome.as_ref().filter(|_| owed.effect_type == EffectType::Event);
@@ -261,7 +290,10 @@ impl<'a> UnitOfWork<'a> {
                 } else {
                     step.position
                 },
-                size: snapshot.as_ref().and_then(|snapshot| snapshot.data.as_ref()).map_or(0, Data::size),
+                size: snapshot
+                    .as_ref()
+                    .and_then(|snapshot| snapshot.data.as_ref())
+                    .map_or(0, Data::size),
                 entity: snapshot,
             };
             if self.context.observer.is_some() {

@@ -33,7 +33,10 @@ fn signing_in_leads_back_to_the_page_and_never_to_another_site() {
     assert!(!visitor.is_signed_in());
 
     let pasted = format!(" {}\n", token("viewer"));
-    assert_eq!(visitor.sign_in(&pasted, "/events?status=review").header("location"), "/events?status=review");
+    assert_eq!(
+        visitor.sign_in(&pasted, "/events?status=review").header("location"),
+        "/events?status=review"
+    );
     for next in [
         "https://other.example",
         "//other.example",
@@ -49,8 +52,12 @@ fn signing_in_leads_back_to_the_page_and_never_to_another_site() {
 #[test]
 fn the_cookie_is_hidden_from_scripts_and_secure_behind_https() {
     let stack = Stack::start(shop());
-    let plain = Visitor::of(&stack.gateway).sign_in(&token("admin"), "").header("set-cookie").to_owned();
-    assert!(["HttpOnly", "SameSite=Lax", "Max-Age=43200"].iter().all(|part| plain.contains(part)), "{plain}");
+    let plain =
+        Visitor::of(&stack.gateway).sign_in(&token("admin"), "").header("set-cookie").to_owned();
+    assert!(
+        ["HttpOnly", "SameSite=Lax", "Max-Age=43200"].iter().all(|part| plain.contains(part)),
+        "{plain}"
+    );
     assert!(!plain.contains("Secure") && !plain.contains(&token("admin")));
 
     let mut proxied = Visitor::of(&stack.gateway);
@@ -87,11 +94,17 @@ fn no_form_is_taken_without_its_own_proof() {
     let stack = Stack::start(shop());
     let (mut admin, strangers) =
         (Visitor::signed_in(&stack, "admin"), Visitor::signed_in(&stack, "viewer").proof("/"));
-    for path in
-        ACTIONS.map(|action| format!("/do/{action}?destination=app")).iter().chain([&"/sign-out".into()])
+    for path in ACTIONS
+        .map(|action| format!("/do/{action}?destination=app"))
+        .iter()
+        .chain([&"/sign-out".into()])
     {
         for proof in ["", &strangers] {
-            assert_eq!(admin.post(path, &[("csrf", proof), ("reason", "a test")]).status, 403, "{path}");
+            assert_eq!(
+                admin.post(path, &[("csrf", proof), ("reason", "a test")]).status,
+                403,
+                "{path}"
+            );
         }
     }
     admin.headers.push(("sec-fetch-site".into(), "same-site".into()));
@@ -99,7 +112,8 @@ fn no_form_is_taken_without_its_own_proof() {
     assert_eq!(stack.database.count("audit_log"), 0);
 
     let mut visitor = Visitor::of(&stack.gateway);
-    let fields = [("csrf", &*Visitor::of(&stack.gateway).proof("/sign-in")), ("token", &*token("admin"))];
+    let fields =
+        [("csrf", &*Visitor::of(&stack.gateway).proof("/sign-in")), ("token", &*token("admin"))];
     assert_eq!(visitor.post("/sign-in", &fields).status, 403, "without the form's cookie");
     assert_eq!(visitor.post("/sign-in", &fields).status, 403, "with another form's cookie");
     assert!(!visitor.is_signed_in());
@@ -119,13 +133,21 @@ fn a_role_is_offered_and_allowed_only_what_it_may_do() {
         let mut visitor = Visitor::signed_in(&stack, role);
         let page = visitor.page(&entity_path("shop", "o_1"));
         let addresses = [values(&page, "href"), values(&page, "action")].concat();
-        let offered = addresses.iter().filter_map(|address| address.strip_prefix("/do/")?.split('?').next());
+        let offered =
+            addresses.iter().filter_map(|address| address.strip_prefix("/do/")?.split('?').next());
         assert_eq!(Vec::from_iter(offered), expected, "{role}");
 
         let operates = expected.contains(&"replay");
-        assert_eq!((visitor.get("/audit").status == 200, page.contains("\"/audit\"")), (operates, operates));
+        assert_eq!(
+            (visitor.get("/audit").status == 200, page.contains("\"/audit\"")),
+            (operates, operates)
+        );
         for action in ACTIONS {
-            let may = if matches!(action, "read" | "erase") { expected.contains(&action) } else { operates };
+            let may = if matches!(action, "read" | "erase") {
+                expected.contains(&action)
+            } else {
+                operates
+            };
             let path = format!("/do/{action}");
             let statuses = [visitor.get(&path).status, visitor.submit(&path, &[]).status];
             assert!(

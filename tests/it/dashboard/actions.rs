@@ -30,8 +30,11 @@ fn review_decides_singly_and_by_filter() {
     let newest = offer(&mut operator, "/review", "apply");
     operator.act(&newest, &[]);
     job_ends(&stack);
-    let all =
-        offer(&mut operator, "/events?source=shop&status=review&reason=forbidden_transition", "dismiss");
+    let all = offer(
+        &mut operator,
+        "/events?source=shop&status=review&reason=forbidden_transition",
+        "dismiss",
+    );
     operator.act(&all, &[]);
     let gap = offer(&mut operator, "/review", "skip-gap");
     assert!(values(&operator.page(&gap), "action").contains(&gap), "the id stays in the address");
@@ -39,7 +42,10 @@ fn review_decides_singly_and_by_filter() {
     job_ends(&stack);
 
     let last = |id| stack.outcomes("shop", id).pop().unwrap();
-    assert_eq!(["o_1", "o_2", "o_3"].map(last), ["ignored (dismissed)", "ignored (dismissed)", "applied"]);
+    assert_eq!(
+        ["o_1", "o_2", "o_3"].map(last),
+        ["ignored (dismissed)", "ignored (dismissed)", "applied"]
+    );
     assert_eq!(stack.outcomes("parcels", "line\nbreak"), ["applied"]);
     assert!(operator.page(&entity_path("parcels", "line\nbreak")).contains("no longer waited for"));
     assert!(operator.page("/review").contains("Nothing to review"));
@@ -68,7 +74,8 @@ fn reconciling_shows_the_answer_in_the_history() {
 fn a_refused_form_comes_back_as_it_was_filled_in() {
     let stack = Stack::start(shop());
     let mut operator = Visitor::signed_in(&stack, "operator");
-    let backwards = [("source", "shop"), ("since", "2027-01-02T00:00"), ("until", "2027-01-01T00:00")];
+    let backwards =
+        [("source", "shop"), ("since", "2027-01-02T00:00"), ("until", "2027-01-01T00:00")];
     let answer = operator.submit("/do/replay", &backwards);
     assert_eq!(answer.status, 422);
     for part in ["it must be before", "value=\"2027-01-02T00:00:00\"", "value=\"a test\""] {
@@ -85,7 +92,9 @@ fn a_paused_destination_has_its_effects_counted_and_skipped_and_a_job_is_cancell
     stack.outside.respond(|_| Reply::status(503));
     assert!(operator.act("/do/pause?destination=app", &[]).contains("Paused app."));
     assert!(!operator.page("/destinations").contains("Paused app."), "a notice is shown once");
-    ["o_1", "o_2"].iter().for_each(|id| assert_eq!(stack.post("shop", &event(id, 1, "created")), 200));
+    ["o_1", "o_2"]
+        .iter()
+        .for_each(|id| assert_eq!(stack.post("shop", &event(id, 1, "created")), 200));
     stack.decided();
     stack.worker.stop();
 
@@ -122,8 +131,7 @@ fn each_reading_is_audited_and_an_erasure_leaves_a_receipt_and_nothing_to_read()
     for reading in &readings {
         assert!(admin.submit(reading, &[]).text().contains("&#60;b&#62;personal"), "{reading}");
     }
-    let audited =
-        "(select distinct action from audit_log where actor = 'admin' and reason = 'a test') as acts";
+    let audited = "(select distinct action from audit_log where actor = 'admin' and reason = 'a test') as acts";
     assert_eq!(stack.database.count(audited), 4);
 
     let erase = offer(&mut admin, &entity_path("shop", "o_1"), "erase");

@@ -49,8 +49,9 @@ impl Browser {
         until("the driver listens", || {
             request("GET", &format!("{}/status", browser.session), &[], []).status == 200
         });
-        let session =
-            browser.call("/session", json!({ "capabilities": { "alwaysMatch": options } })).unwrap();
+        let session = browser
+            .call("/session", json!({ "capabilities": { "alwaysMatch": options } }))
+            .unwrap();
         browser.session += &format!("/session/{}", session["sessionId"].as_str().unwrap());
         browser
     }
@@ -125,16 +126,20 @@ impl Browser {
 
     /// Types at whatever has the focus.
     pub fn press(&self, keys: &str) {
-        let strokes =
-            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|way| json!({ "type": way, "value": key })));
-        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes) });
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|way| json!({ "type": way, "value": key })));
+        let keyboard =
+            json!({ "type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes) });
         self.call("/actions", json!({ "actions": [keyboard] })).unwrap();
     }
 
     pub fn emulate(&self, width: u32, scheme: &str) {
-        let command =
-            |name, params| self.call("/goog/cdp/execute", json!({ "cmd": name, "params": params })).unwrap();
-        let screen = json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
+        let command = |name, params| {
+            self.call("/goog/cdp/execute", json!({ "cmd": name, "params": params })).unwrap()
+        };
+        let screen =
+            json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
         command("Emulation.setDeviceMetricsOverride", screen);
         command(
             "Emulation.setEmulatedMedia",
@@ -142,7 +147,8 @@ impl Browser {
         );
     }
 
-    /// Script errors, failed requests and breaches of the content security policy, since the last call.
+    /// Script errors, failed requests and breaches of the content security policy, since the last
+    /// call.
     pub fn complaints(&self) -> Value {
         self.call("/se/log", json!({ "type": "browser" })).unwrap()
     }
@@ -151,7 +157,10 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- the page\n{:?}", self.try_eval("location.href + ' ' + document.body.innerText"));
+            eprintln!(
+                "--- the page\n{:?}",
+                self.try_eval("location.href + ' ' + document.body.innerText")
+            );
         }
         request("DELETE", &self.session, &[], []);
         let _ = self.driver.kill();

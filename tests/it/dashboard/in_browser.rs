@@ -150,7 +150,9 @@ fn an_entity_is_found_by_keyboard_and_drawn_at_any_width_in_either_theme() {
     browser.click("Show payload");
     assert!(browser.texts("pre")[0].contains("<img src=x onerror=alert(1)>"));
     assert_eq!(
-        browser.eval("document.querySelectorAll('main img, main script').length + document.cookie.length"),
+        browser.eval(
+            "document.querySelectorAll('main img, main script').length + document.cookie.length"
+        ),
         0
     );
     assert_eq!(browser.complaints(), json!([]));

@@ -9,8 +9,9 @@ use super::*;
 
 #[test]
 fn every_link_leads_to_a_page_that_keeps_outside_text_as_text() {
-    let stack =
-        Stack::start(shop_and_parcels().replace("max = '200ms'", "max = '50ms', give_up_after = '100ms'"));
+    let stack = Stack::start(
+        shop_and_parcels().replace("max = '200ms'", "max = '50ms', give_up_after = '100ms'"),
+    );
     let mut admin = Visitor::signed_in(&stack, "admin");
     assert!(admin.page("/").contains("Waiting for the first delivery"));
     stack.outside.respond(|_| Reply::status(500).body(AWKWARD));
@@ -28,7 +29,10 @@ fn every_link_leads_to_a_page_that_keeps_outside_text_as_text() {
         ],
     );
     stack.play("parcels", [event("..", 3, AWKWARD)]);
-    stack.act("/replays", json!({ "source": "shop", "mode": "rebuild", "dry_run": true, "reason": AWKWARD }));
+    stack.act(
+        "/replays",
+        json!({ "source": "shop", "mode": "rebuild", "dry_run": true, "reason": AWKWARD }),
+    );
     stack.act(
         "/erasures",
         json!({ "source": "shop", "kind": "order", "entity_id": "o_2", "reason": AWKWARD }),
@@ -51,7 +55,9 @@ fn every_link_leads_to_a_page_that_keeps_outside_text_as_text() {
             assert!(!page.contains(forbidden), "{path} has {forbidden}");
         }
         let links = [values(&page, "href"), values(&page, "src")].concat();
-        waiting.extend(links.into_iter().filter(|link| !link.starts_with('#') && seen.insert(link.clone())));
+        waiting.extend(
+            links.into_iter().filter(|link| !link.starts_with('#') && seen.insert(link.clone())),
+        );
     }
     for kind in [
         "/entity?",
@@ -82,8 +88,9 @@ fn lists_and_histories_are_paged_without_loss_or_repeats() {
         let (mut next, mut sizes, mut events) = (Some(first), Vec::new(), HashSet::new());
         while let Some(path) = next {
             let page = viewer.page(&path);
-            let rows =
-                Vec::from_iter(values(&page, "href").into_iter().filter(|link| link.starts_with("/events/")));
+            let rows = Vec::from_iter(
+                values(&page, "href").into_iter().filter(|link| link.starts_with("/events/")),
+            );
             sizes.push(rows.len());
             events.extend(rows);
             next = values(&page, "rel=\"next\" href").pop();
@@ -100,8 +107,9 @@ fn search_finds_whatever_was_copied() {
     let mut viewer = Visitor::signed_in(&stack, "viewer");
     let event = stack.events("shop", "o_1")[0]["id"].as_str().unwrap().to_owned();
     let effect = stack.outside.effects("app", "o_1")[0]["id"].as_str().unwrap().to_owned();
-    let mut leads_to =
-        |text: &str| viewer.get(&format!("/search?q={}", escaped(text))).header("location").to_owned();
+    let mut leads_to = |text: &str| {
+        viewer.get(&format!("/search?q={}", escaped(text))).header("location").to_owned()
+    };
     assert_eq!(leads_to(" o_1 "), "/entity?source=shop&kind=order&id=o_1");
     assert_eq!(leads_to("o_1@1"), format!("/events/{event}"));
     assert_eq!(leads_to(&effect.to_uppercase()), format!("/effects/{effect}"));

@@ -45,7 +45,8 @@ impl Visitor {
 
     /// Just these fields.
     pub fn post(&mut self, path: &str, fields: &[(&str, &str)]) -> Answer {
-        let body = Vec::from_iter(fields.iter().map(|(name, value)| format!("{name}={}", escaped(value))));
+        let body =
+            Vec::from_iter(fields.iter().map(|(name, value)| format!("{name}={}", escaped(value))));
         self.send("POST", path, body.join("&"))
     }
 
@@ -68,11 +69,13 @@ impl Visitor {
     }
 
     fn send(&mut self, method: &str, path: &str, body: String) -> Answer {
-        let cookies = Vec::from_iter(self.cookies.iter().map(|(name, value)| format!("{name}={value}")));
+        let cookies =
+            Vec::from_iter(self.cookies.iter().map(|(name, value)| format!("{name}={value}")));
         let headers = [self.headers.clone(), vec![("cookie".into(), cookies.join("; "))]].concat();
         let answer = request(method, &format!("{}{path}", self.base), &headers, body);
         for line in answer.headers.get_all("set-cookie") {
-            let (name, value) = line.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap();
+            let (name, value) =
+                line.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap();
             self.cookies.insert(name.into(), value.into());
         }
         answer

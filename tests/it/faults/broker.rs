@@ -13,9 +13,13 @@ fn on(amqp_url: &str) -> Stack {
 
 /// How many messages and consumers a queue has, if it exists.
 fn queue(stack: &Stack, partition: u16) -> Option<(u32, u32)> {
-    let (channel, passive) =
-        (broker_channel(&stack.amqp_url)?, QueueDeclareOptions { passive: true, ..Default::default() });
-    let queue = block_on(channel.queue_declare(stack.queue(partition), passive, Default::default())).ok()?;
+    let (channel, passive) = (
+        broker_channel(&stack.amqp_url)?,
+        QueueDeclareOptions { passive: true, ..Default::default() },
+    );
+    let queue =
+        block_on(channel.queue_declare(stack.queue(partition), passive, Default::default()))
+            .ok()?;
     Some((queue.message_count(), queue.consumer_count()))
 }
 
@@ -43,7 +47,9 @@ fn a_restart_of_the_broker_and_then_the_loss_of_all_its_data_change_no_answer() 
     // Both start without a broker, too.
     stack.worker = stack.spawn("worker", &[]);
     let gateway = stack.spawn("gateway", &[]);
-    assert!(gateway.is_ready() && gateway.log().contains("RabbitMQ cannot be reached at 127.0.0.1"));
+    assert!(
+        gateway.is_ready() && gateway.log().contains("RabbitMQ cannot be reached at 127.0.0.1")
+    );
     traffic.flows(&stack);
     broker.act("start");
     traffic.flows_through_the_broker(&stack);
@@ -74,7 +80,8 @@ fn a_connection_to_the_broker_that_hangs_is_replaced() {
 
     proxy.hang();
     until("both have noticed", || {
-        [&stack.gateway, &stack.worker].map(|process| process.metric("hookrail_broker_connected", &[]))
+        [&stack.gateway, &stack.worker]
+            .map(|process| process.metric("hookrail_broker_connected", &[]))
             == [0.0; 2]
     });
     traffic.flows(&stack);
@@ -94,7 +101,10 @@ fn a_deleted_queue_and_a_deleted_exchange_are_made_again() {
     until("the queue is back, with its consumer", || {
         queue(&stack, 1).is_some_and(|(_, consumers)| consumers == 1)
     });
-    block_on(channel.exchange_delete(format!("{}.events", stack.prefix).into(), Default::default())).unwrap();
+    block_on(
+        channel.exchange_delete(format!("{}.events", stack.prefix).into(), Default::default()),
+    )
+    .unwrap();
     traffic.flows_through_the_broker(&stack);
     assert!(traffic.finish(&stack).is_empty());
 }
@@ -132,10 +142,12 @@ fn a_message_is_routed_by_the_bare_entity_id_and_holds_no_payload() {
     assert_eq!(stack.post("ledger", &change("gid://shop/Order/1", 1)), 200);
 
     let channel = broker_channel(&stack.amqp_url).unwrap();
-    let subscribe = channel.basic_consume(stack.queue(0), "".into(), Default::default(), Default::default());
-    let message = block_on(async { futures_util::StreamExt::next(&mut subscribe.await.unwrap()).await })
-        .unwrap()
-        .unwrap();
+    let subscribe =
+        channel.basic_consume(stack.queue(0), "".into(), Default::default(), Default::default());
+    let message =
+        block_on(async { futures_util::StreamExt::next(&mut subscribe.await.unwrap()).await })
+            .unwrap()
+            .unwrap();
     assert_eq!(message.routing_key.as_str(), "gid://shop/Order/1");
     assert_eq!(
         String::from_utf8(message.data).unwrap(),
@@ -147,12 +159,19 @@ fn a_message_is_routed_by_the_bare_entity_id_and_holds_no_payload() {
 fn lost_messages_are_published_again_and_a_backlog_is_not() {
     let mut stack = Stack::start(ledger());
     stack.worker.stop();
-    (0..20).for_each(|number| assert_eq!(stack.post("ledger", &change(&format!("o_{number}"), 1)), 200));
-    until("the work is long overdue", || stack.gateway.metric("hookrail_queue_age_seconds", &[]) > 7.0);
-    (0..20).for_each(|number| assert_eq!(stack.post("ledger", &change(&format!("o_{number}"), 2)), 200));
+    (0..20).for_each(|number| {
+        assert_eq!(stack.post("ledger", &change(&format!("o_{number}"), 1)), 200)
+    });
+    until("the work is long overdue", || {
+        stack.gateway.metric("hookrail_queue_age_seconds", &[]) > 7.0
+    });
+    (0..20).for_each(|number| {
+        assert_eq!(stack.post("ledger", &change(&format!("o_{number}"), 2)), 200)
+    });
     assert_eq!(waiting_messages(&stack), 20);
 
-    // With no queue bound, a publish comes back, and that is what makes the gateway declare them again.
+    // With no queue bound, a publish comes back, and that is what makes the gateway declare them
+    // again.
     let channel = broker_channel(&stack.amqp_url).unwrap();
     (0..2).for_each(|partition| {
         _ = block_on(channel.queue_delete(stack.queue(partition), Default::default())).unwrap()

@@ -17,10 +17,13 @@ fn certify(folder: &Path) {
     authority.distinguished_name.push(DnType::CommonName, fresh());
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let server = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    for (name, pem) in
-        [("ca.pem", authority.pem()), ("server.crt", server.pem()), ("server.key", key.serialize_pem())]
-    {
+    let server =
+        CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    for (name, pem) in [
+        ("ca.pem", authority.pem()),
+        ("server.crt", server.pem()),
+        ("server.key", key.serialize_pem()),
+    ] {
         std::fs::write(folder.join(name), pem).unwrap();
     }
 }
@@ -80,7 +83,8 @@ fn rabbitmq_is_reached_through_tls_if_its_certificate_is_trusted() {
     stack.worker.stop();
 
     let trust = [("SSL_CERT_FILE", &*ca)];
-    (stack.gateway, stack.worker) = (stack.respawn(&stack.gateway, &trust), stack.spawn("worker", &trust));
+    (stack.gateway, stack.worker) =
+        (stack.respawn(&stack.gateway, &trust), stack.spawn("worker", &trust));
     let traffic = Traffic::start(&stack);
     traffic.flows_through_the_broker(&stack);
     assert!(traffic.finish(&stack).is_empty());
@@ -115,7 +119,12 @@ fn everything_works_through_pgbouncer_in_transaction_mode() {
         &[]
     };
     let _bouncer = Bouncer(
-        Command::new(tool("pgbouncer")).args(user).arg(file.path()).stderr(Stdio::null()).spawn().unwrap(),
+        Command::new(tool("pgbouncer"))
+            .args(user)
+            .arg(file.path())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
     );
     until("PgBouncer listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     url.set_port(Some(port)).unwrap();

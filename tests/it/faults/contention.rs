@@ -23,8 +23,10 @@ fn a_locked_table_fails_no_event_and_makes_no_job_skip_an_entity() {
     let analyst = stack.database.connect();
     block_on(analyst.batch_execute("begin; lock table entities in share mode")).unwrap();
     assert_eq!([2, 3].map(|at| stack.post("ledger", &change("o_1", at))), [200; 2]);
-    let job =
-        stack.act("/replays", json!({ "source": "ledger", "mode": "rebuild", "reason": "under a lock" }));
+    let job = stack.act(
+        "/replays",
+        json!({ "source": "ledger", "mode": "rebuild", "reason": "under a lock" }),
+    );
     until_blocked(&stack, "applying", 4.0);
     until_blocked(&stack, "jobs", 3.0);
     assert_eq!(stack.outcomes("ledger", "o_1"), ["applied", "pending", "pending"]);

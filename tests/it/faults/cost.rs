@@ -6,7 +6,11 @@ use crate::support::*;
 
 fn patching(order: &str) -> String {
     let kind = format!("{order}\nrules.'order.patched'.meaning = 'patch'");
-    format!("{}{}{APP}", source("shop", "split = '/items/*'", &kind), source("other", "", BY_VERSION))
+    format!(
+        "{}{}{APP}",
+        source("shop", "split = '/items/*'", &kind),
+        source("other", "", BY_VERSION)
+    )
 }
 
 fn patch(key: usize, at: usize, mut data: Value) -> Value {
@@ -16,14 +20,19 @@ fn patch(key: usize, at: usize, mut data: Value) -> Value {
 
 #[test]
 fn a_tie_of_patches_that_overlap_is_ambiguous_and_stops_no_source() {
-    let stack = Stack::start(patching("order = 'timestamp'\nposition = '/at'\ntime_format = 'seconds'"));
+    let stack =
+        Stack::start(patching("order = 'timestamp'\nposition = '/at'\ntime_format = 'seconds'"));
     let (mut base, mut random) = (event("costly", 1, "on"), fastrand::Rng::with_seed(1));
     (0..100).for_each(|field| base["data"][format!("f{field}")] = "x".repeat(30).into());
     let patches = (0..8).map(|key| {
         patch(
             key,
             5,
-            random.choose_multiple(0..20, 5).into_iter().map(|field| (format!("f{field}"), key)).collect(),
+            random
+                .choose_multiple(0..20, 5)
+                .into_iter()
+                .map(|field| (format!("f{field}"), key))
+                .collect(),
         )
     });
     stack.play("shop", [base, json!({ "items": Vec::from_iter(patches) })]);
@@ -58,8 +67,7 @@ fn tiny_patches_of_a_large_entity_are_decided_a_few_to_a_commit_with_the_others_
             .count("(select from effects where own_data group by xmin::text having count(*) > 4) as commits"),
         0
     );
-    let later =
-        "effects where source = 'shop' and sequence > (select sequence from effects where source = 'other')";
+    let later = "effects where source = 'shop' and sequence > (select sequence from effects where source = 'other')";
     assert!(stack.database.count(later) > 0);
 }
 
@@ -78,7 +86,9 @@ fn many_large_entities_are_not_all_loaded_at_once() {
     );
     assert_eq!(stack.database.count("entities where revision = 2"), 6);
     assert_eq!(
-        stack.database.count("(select from entities group by xmin::text having count(*) > 3) as commits"),
+        stack
+            .database
+            .count("(select from entities group by xmin::text having count(*) > 3) as commits"),
         0
     );
 }

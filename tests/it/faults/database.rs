@@ -7,9 +7,9 @@ use crate::support::*;
 
 /// Makes PostgreSQL refuse the rows of a table that meet a condition.
 fn refuse(stack: &Stack, table: &str, condition: &str) {
-    stack
-        .database
-        .sql(&format!("alter table {table} add constraint poison check (not ({condition})) not valid"));
+    stack.database.sql(&format!(
+        "alter table {table} add constraint poison check (not ({condition})) not valid"
+    ));
 }
 
 #[test]
@@ -54,7 +54,8 @@ fn a_delivery_that_cannot_be_stored_fails_none_that_shares_its_commit() {
     let stack = Stack::start(ledger());
     refuse(&stack, "events", "entity_id like 'bad%'");
     let entities = Vec::from_iter(
-        (0..200).map(|number| format!("{}_{number}", if number % 10 == 3 { "bad" } else { "good" })),
+        (0..200)
+            .map(|number| format!("{}_{number}", if number % 10 == 3 { "bad" } else { "good" })),
     );
     let answers = in_parallel(40, &entities, |entity| stack.post("ledger", &change(entity, 1)));
     stack.settle();
@@ -79,11 +80,14 @@ fn a_commit_that_fails_is_no_200() {
 
 #[test]
 fn a_poison_event_is_retried_and_fails_without_holding_up_its_batch_or_its_entity() {
-    let mut stack =
-        Stack::start(format!("worker.retry = {{ initial = '50ms', give_up_after = '1s' }}\n{}", ledger()));
+    let mut stack = Stack::start(format!(
+        "worker.retry = {{ initial = '50ms', give_up_after = '1s' }}\n{}",
+        ledger()
+    ));
     refuse(&stack, "entities", "id = 'poisoned' and position = '2'");
     stack.worker.stop();
-    let entities = Vec::from_iter((0..20).map(|number| format!("o_{number}")).chain(["poisoned".into()]));
+    let entities =
+        Vec::from_iter((0..20).map(|number| format!("o_{number}")).chain(["poisoned".into()]));
     for (entity, at) in entities.iter().flat_map(|entity| [(entity, 1), (entity, 2)]) {
         assert_eq!(stack.post("ledger", &change(entity, at)), 200);
     }
@@ -101,8 +105,10 @@ fn a_poison_event_is_retried_and_fails_without_holding_up_its_batch_or_its_entit
 
 #[test]
 fn an_entity_that_cannot_be_read_fails_only_its_own_events() {
-    let stack =
-        Stack::start(format!("worker.retry = {{ initial = '50ms', give_up_after = '200ms' }}\n{}", ledger()));
+    let stack = Stack::start(format!(
+        "worker.retry = {{ initial = '50ms', give_up_after = '200ms' }}\n{}",
+        ledger()
+    ));
     stack.play("ledger", [change("damaged", 1)]);
     stack.database.sql("update entities set memory = 'not json'");
     stack.play("ledger", [change("damaged", 2), change("sound", 1)]);
@@ -125,9 +131,9 @@ fn an_event_fails_only_if_its_entity_can_be_flagged_and_the_flag_outlasts_later_
     });
 
     // Now the row can be made, though not by the rules.
-    stack
-        .database
-        .sql("alter table entities drop constraint poison, add constraint poison check (memory = '{}')");
+    stack.database.sql(
+        "alter table entities drop constraint poison, add constraint poison check (memory = '{}')",
+    );
     stack.settle();
     assert_eq!(stack.outcomes("shop", "o_1"), ["failed (error)"]);
     stack.database.sql("alter table entities drop constraint poison");
@@ -140,7 +146,8 @@ fn an_event_fails_only_if_its_entity_can_be_flagged_and_the_flag_outlasts_later_
 
 #[test]
 fn a_publication_of_all_tables_stops_neither_erasure_nor_retention_nor_counting() {
-    let stack = Stack::start(format!("retention = {{ payloads = '2s', event_keys = '2s' }}\n{}", shop()));
+    let stack =
+        Stack::start(format!("retention = {{ payloads = '2s', event_keys = '2s' }}\n{}", shop()));
     let keyless =
         "pg_class as t where relkind = 'r' and relnamespace = 'public'::regnamespace and relreplident <> 'f'
                    and not exists (select from pg_index where indrelid = t.oid and indisprimary)";
@@ -159,23 +166,21 @@ fn a_publication_of_all_tables_stops_neither_erasure_nor_retention_nor_counting(
 
 #[test]
 fn a_background_task_that_keeps_failing_is_counted_and_logged() {
-    let stack = Stack::start(format!("retention = {{ payloads = '1ms', event_keys = '1ms' }}\n{}", shop()));
+    let stack =
+        Stack::start(format!("retention = {{ payloads = '1ms', event_keys = '1ms' }}\n{}", shop()));
     for table in ["count_changes", "payloads"] {
-        stack
-            .database
-            .sql(&format!("create trigger stuck before delete on {table} execute function refuse_change()"));
+        stack.database.sql(&format!(
+            "create trigger stuck before delete on {table} execute function refuse_change()"
+        ));
     }
     stack.play("shop", [change("o_1", 1)]);
     for (process, task) in [(&stack.gateway, "counting"), (&stack.worker, "purging")] {
         until("it fails again and again", || {
             process.metric("hookrail_task_failures_total", &[&format!("task=\"{task}\"")]) > 1.0
         });
-        assert!(
-            process
-                .log()
-                .lines()
-                .any(|line| line.contains("WARN") && line.contains(task) && line.contains("is not allowed"))
-        );
+        assert!(process.log().lines().any(|line| line.contains("WARN")
+            && line.contains(task)
+            && line.contains("is not allowed")));
     }
     until("the other tables are purged all the same", || stack.database.count("events") == 0);
 }
@@ -205,7 +210,8 @@ fn two_gateways_with_overlapping_batches_do_not_deadlock() {
     let stack = Stack::start(source("batch", "split = '/items/*'", BY_VERSION));
     let second = stack.spawn("gateway", &[]);
     let batches = (0..48).map(|number| {
-        let mut items = Vec::from_iter((0..60).map(|entity| change(&format!("o_{entity}"), 1 + number % 6)));
+        let mut items =
+            Vec::from_iter((0..60).map(|entity| change(&format!("o_{entity}"), 1 + number % 6)));
         fastrand::Rng::with_seed(number).shuffle(&mut items);
         (
             [&stack.gateway.ingest, &second.ingest][number as usize / 6 % 2],
@@ -213,7 +219,8 @@ fn two_gateways_with_overlapping_batches_do_not_deadlock() {
         )
     });
     let answers = in_parallel(8, &Vec::from_iter(batches), |(gateway, body)| {
-        request("POST", &format!("{gateway}/in/batch"), &signed(body.as_bytes()), body.clone()).status
+        request("POST", &format!("{gateway}/in/batch"), &signed(body.as_bytes()), body.clone())
+            .status
     });
 
     assert_eq!(answers, [200; 48]);

@@ -13,13 +13,16 @@ fn a_destination_that_is_down_opens_the_breaker_and_gets_everything_when_it_is_b
     let proxy = Proxy::to(&setup.outside.url);
     setup.settings = ledger().replace("$outside/", &proxy.url);
     let stack = setup.start();
-    let (traffic, is_open) =
-        (Traffic::start(&stack), || stack.gateway.metric("hookrail_destination_breaker_open", &[]) == 1.0);
+    let (traffic, is_open) = (Traffic::start(&stack), || {
+        stack.gateway.metric("hookrail_destination_breaker_open", &[]) == 1.0
+    });
     traffic.flows(&stack);
 
     proxy.cut();
     until("the breaker opens", is_open);
-    until("the effect age rises", || stack.gateway.metric("hookrail_effect_age_seconds", &[]) > 1.0);
+    until("the effect age rises", || {
+        stack.gateway.metric("hookrail_effect_age_seconds", &[]) > 1.0
+    });
     proxy.mend();
     until("the breaker closes", || !is_open());
     traffic.flows(&stack);
@@ -32,7 +35,9 @@ fn a_destination_that_is_too_slow_gets_each_effect_again_and_holds_up_no_other()
     let other = "timeout = '1s'\n[destinations.other]\nurl = '$outside/other'\nsecret = '$secret'";
     let (stack, gate) = (Stack::start(ledger() + other), CancellationToken::new());
     let held = Reply::status(504).held_until(&gate);
-    stack.outside.respond(move |call| if call.path == "/app" { held.clone() } else { Reply::status(500) });
+    stack
+        .outside
+        .respond(move |call| if call.path == "/app" { held.clone() } else { Reply::status(500) });
     let traffic = Traffic::start(&stack);
     until("calls time out", || {
         stack.database.count("attempts where error = 'no answer within the timeout'") > 30
@@ -50,7 +55,11 @@ fn a_destination_that_answers_429_is_not_called_again_before_its_retry_after() {
     let mut calls = 0;
     stack.outside.respond(move |_| {
         calls += 1;
-        if calls % 10 == 0 { Reply::status(429).header("retry-after", "1") } else { Reply::status(200) }
+        if calls % 10 == 0 {
+            Reply::status(429).header("retry-after", "1")
+        } else {
+            Reply::status(200)
+        }
     });
     let traffic = Traffic::start(&stack);
     traffic.flows(&stack);
@@ -59,8 +68,10 @@ fn a_destination_that_answers_429_is_not_called_again_before_its_retry_after() {
     let throttled = stack.outside.calls(|call| call.status == 429);
     assert!(!throttled.is_empty());
     for call in throttled {
-        let next =
-            stack.outside.calls(|later| later.at > call.at && later.entity() == call.entity()).remove(0);
+        let next = stack
+            .outside
+            .calls(|later| later.at > call.at && later.entity() == call.entity())
+            .remove(0);
         assert_eq!(next.body, call.body);
         assert!(next.at - call.at >= Duration::from_secs(1));
     }
@@ -69,7 +80,9 @@ fn a_destination_that_answers_429_is_not_called_again_before_its_retry_after() {
 #[test]
 fn poison_entities_keep_their_order_and_neither_stop_the_others_nor_open_the_breaker() {
     let stack = Stack::start(ledger() + "concurrency = 2\nbreaker = { failures = 4 }");
-    stack.outside.respond(|call| Reply::status(if call.entity().starts_with("poison") { 500 } else { 200 }));
+    stack
+        .outside
+        .respond(|call| Reply::status(if call.entity().starts_with("poison") { 500 } else { 200 }));
     let poisoned = ["poison_1", "poison_2", "poison_3"];
     for (entity, at) in poisoned.into_iter().flat_map(|entity| [(entity, 1), (entity, 2)]) {
         assert_eq!(stack.post("ledger", &change(entity, at)), 200);
@@ -101,5 +114,7 @@ fn a_hot_entity_does_not_keep_another_in_its_partition_waiting() {
     assert_eq!(stack.outside.revisions("hot"), Vec::from_iter(1..=800));
     let decided_before = "all_decisions where at < (select at from all_decisions join events on id = event_id where entity_id = 'quiet')";
     assert!(stack.database.count(decided_before) < 800);
-    assert!(stack.outside.calls(|_| true).iter().position(|call| call.entity() == "quiet") < Some(700));
+    assert!(
+        stack.outside.calls(|_| true).iter().position(|call| call.entity() == "quiet") < Some(700)
+    );
 }

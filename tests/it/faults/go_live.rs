@@ -12,7 +12,8 @@ fn the_same_event_many_times_and_in_parallel_has_one_effect() {
     let body = event("o_1", 1, "created").to_string();
     let gateways = [&stack.gateway.ingest, &second.ingest].repeat(30);
     let answers = in_parallel(30, &gateways, |gateway| {
-        request("POST", &format!("{gateway}/in/shop"), &signed(body.as_bytes()), body.clone()).status
+        request("POST", &format!("{gateway}/in/shop"), &signed(body.as_bytes()), body.clone())
+            .status
     });
     stack.settle();
 
@@ -87,7 +88,8 @@ fn a_worker_killed_after_the_application_took_an_effect_sends_it_again_under_the
 
 #[test]
 fn two_workers_on_one_entity_never_move_it_backwards() {
-    // Under another prefix the second pair has a ring of its own, so only the entity's lock is left.
+    // Under another prefix the second pair has a ring of its own, so only the entity's lock is
+    // left.
     let mut stack = Stack::start(shop());
     let prefix = std::mem::replace(&mut stack.setup.prefix, format!("test-{}", fresh()));
     let (gateway, worker) = (stack.spawn("gateway", &[]), stack.spawn("worker", &[]));
@@ -105,11 +107,18 @@ fn two_workers_on_one_entity_never_move_it_backwards() {
     stack.settle();
 
     let effects = stack.outside.effects("app", "o_1");
-    let told = Vec::from_iter(effects.iter().map(|effect| effect["entity"]["data"]["n"].as_u64().unwrap()));
-    assert!(told.is_sorted_by(|earlier, later| earlier < later) && told.last() == Some(&300), "{told:?}");
+    let told = Vec::from_iter(
+        effects.iter().map(|effect| effect["entity"]["data"]["n"].as_u64().unwrap()),
+    );
+    assert!(
+        told.is_sorted_by(|earlier, later| earlier < later) && told.last() == Some(&300),
+        "{told:?}"
+    );
     assert_eq!(stack.outside.revisions("o_1"), Vec::from_iter(1..=told.len() as u64));
     assert!(
-        [&stack.worker, &worker].iter().all(|worker| worker.metric("hookrail_decisions_total", &[]) > 0.0)
+        [&stack.worker, &worker]
+            .iter()
+            .all(|worker| worker.metric("hookrail_decisions_total", &[]) > 0.0)
     );
 }
 
@@ -124,7 +133,8 @@ fn a_replay_keeps_the_record_and_doubles_nothing() {
     let before = record();
 
     for mode in ["replay", "rebuild", "replay"] {
-        let job = stack.act("/replays", json!({ "source": "shop", "mode": mode, "reason": "going live" }));
+        let job = stack
+            .act("/replays", json!({ "source": "shop", "mode": mode, "reason": "going live" }));
         stack.await_job(&job);
     }
     stack.settle();

@@ -6,13 +6,19 @@ use crate::support::*;
 
 fn two_sources() -> String {
     let impatient = "worker.retry = { initial = '1ms', give_up_after = '1ms' }";
-    format!("{impatient}\n{}{}{APP}", source("shop", "", BY_VERSION), source("other", "", BY_VERSION))
+    format!(
+        "{impatient}\n{}{}{APP}",
+        source("shop", "", BY_VERSION),
+        source("other", "", BY_VERSION)
+    )
 }
 
 #[track_caller]
 fn until_left(stack: &Stack, task: &str, times: f64) {
     let labels = [&*format!("task=\"{task}\""), "remedy=\"leave_to_newer\""];
-    until("the work is left alone", || stack.worker.metric("hookrail_task_failures_total", &labels) >= times);
+    until("the work is left alone", || {
+        stack.worker.metric("hookrail_task_failures_total", &labels) >= times
+    });
     assert!(stack.worker.log().contains("newer release"));
 }
 
@@ -21,11 +27,17 @@ fn events_and_jobs_under_newer_rules_wait_for_a_worker_that_knows_them() {
     let mut stack = Stack::start(two_sources());
     stack.play("shop", [change("o_1", 1)]);
     stack.worker.stop();
-    let rebuild =
-        |source| stack.act("/replays", json!({ "source": source, "mode": "rebuild", "reason": "a test" }));
+    let rebuild = |source| {
+        stack.act("/replays", json!({ "source": source, "mode": "rebuild", "reason": "a test" }))
+    };
     let jobs = [rebuild("shop"), rebuild("other")];
-    stack.database.sql("update handler_versions set rules = E'weight = 1\\n' || rules where source = 'shop'");
-    assert_eq!([stack.post("shop", &change("o_1", 2)), stack.post("other", &change("o_2", 1))], [200; 2]);
+    stack
+        .database
+        .sql("update handler_versions set rules = E'weight = 1\\n' || rules where source = 'shop'");
+    assert_eq!(
+        [stack.post("shop", &change("o_1", 2)), stack.post("other", &change("o_2", 1))],
+        [200; 2]
+    );
     stack.worker = stack.spawn("worker", &[]);
     until_left(&stack, "applying", 2.0);
     until_left(&stack, "jobs", 2.0);
@@ -33,7 +45,8 @@ fn events_and_jobs_under_newer_rules_wait_for_a_worker_that_knows_them() {
     until("the other source has its effect", || stack.outside.revisions("o_2") == [1]);
     let waiting = &stack.get("/events?retrying=true")["items"][0];
     assert!(
-        waiting["status"] == "pending" && waiting["last_error"].as_str().unwrap().contains("newer release"),
+        waiting["status"] == "pending"
+            && waiting["last_error"].as_str().unwrap().contains("newer release"),
         "{waiting}"
     );
 
@@ -53,7 +66,10 @@ fn an_entity_with_a_newer_field_can_be_read_and_is_not_written() {
     let memory = || stack.database.sql("select memory from entities where id = 'o_1'");
     edit(r#""meaning":"#, r#""weight":1,"meaning":"#);
     let newer = memory();
-    assert_eq!([stack.post("shop", &change("o_1", 2)), stack.post("shop", &change("o_2", 1))], [200; 2]);
+    assert_eq!(
+        [stack.post("shop", &change("o_1", 2)), stack.post("shop", &change("o_2", 1))],
+        [200; 2]
+    );
     until_left(&stack, "applying", 2.0);
     let erased = stack.call(
         "admin",
@@ -66,14 +82,18 @@ fn an_entity_with_a_newer_field_can_be_read_and_is_not_written() {
 
     edit(r#""weight":1,"#, "");
     stack.settle();
-    assert_eq!([stack.outside.revisions("o_1"), stack.outside.revisions("o_2")], [vec![1, 2], vec![1]]);
+    assert_eq!(
+        [stack.outside.revisions("o_1"), stack.outside.revisions("o_2")],
+        [vec![1, 2], vec![1]]
+    );
 }
 
 #[test]
 fn a_job_of_a_newer_kind_or_scope_is_not_run_and_holds_up_no_other() {
     let mut stack = Stack::start(two_sources());
     stack.worker.stop();
-    let jobs = [(); 3].map(|()| stack.act("/replays", json!({ "source": "shop", "reason": "a test" })));
+    let jobs =
+        [(); 3].map(|()| stack.act("/replays", json!({ "source": "shop", "reason": "a test" })));
     stack.database.sql(&format!(
         r#"update jobs set action = 'import' where id = '{}'; update jobs set scope = '{{"origin":"fetch"}}' where id = '{}'"#,
         jobs[0]["id"].as_str().unwrap(),

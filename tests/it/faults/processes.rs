@@ -48,8 +48,9 @@ fn a_worker_killed_at_any_step_loses_and_doubles_nothing() {
 fn a_worker_killed_after_a_fetch_fetches_again() {
     let reconcile = "[sources.shop.entities.order.reconcile]\nurl = '$outside/orders/{id}'\n\
                      state = '/status'\nposition = '/version'\ntimeout = '3s'";
-    let mut stack =
-        Stack::start(source("shop", "", &format!("{BY_VERSION}\nmeaning = 'signal'\n{reconcile}")) + APP);
+    let mut stack = Stack::start(
+        source("shop", "", &format!("{BY_VERSION}\nmeaning = 'signal'\n{reconcile}")) + APP,
+    );
     stack.outside.respond(|_| Reply::json(serde_json::json!({ "status": "paid", "version": 1 })));
     stack.worker.stop();
     stack.worker = stack.spawn("worker", &[("HOOKRAIL_CRASH_AT", "fetch-after-call")]);
@@ -89,7 +90,9 @@ fn the_others_take_over_from_a_frozen_worker_within_30_seconds() {
     let mut stack = Stack::start(ledger());
     let mut frozen = stack.spawn("worker", &[]);
     let traffic = Traffic::start(&stack);
-    until("the second worker has a partition", || frozen.metric("hookrail_decisions_total", &[]) > 20.0);
+    until("the second worker has a partition", || {
+        frozen.metric("hookrail_decisions_total", &[]) > 20.0
+    });
 
     frozen.signal(Signal::SIGSTOP);
     let since = Instant::now();
@@ -112,14 +115,16 @@ fn the_others_take_over_from_a_frozen_worker_within_30_seconds() {
 
 #[test]
 fn partitions_spread_over_three_workers_and_a_rolling_restart_fails_no_request() {
-    let mut stack = Stack::start(format!("broker.partitions = 6\ngateway.drain = '2s'\n{}", ledger()));
+    let mut stack =
+        Stack::start(format!("broker.partitions = 6\ngateway.drain = '2s'\n{}", ledger()));
     let (mut gateway, mut workers) =
         (stack.spawn("gateway", &[]), [stack.spawn("worker", &[]), stack.spawn("worker", &[])]);
     let traffic = Traffic::start(&stack);
     traffic.send_to(&[&stack.gateway, &gateway]);
     until("each worker decides by messages", || {
         let by_message = |worker: &Process| {
-            worker.metric("hookrail_decisions_total", &[]) - 10.0 * worker.metric("hookrail_swept_total", &[])
+            worker.metric("hookrail_decisions_total", &[])
+                - 10.0 * worker.metric("hookrail_swept_total", &[])
         };
         let all = [&stack.worker, &workers[0], &workers[1]];
         let before = all.map(by_message);

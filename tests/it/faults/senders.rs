@@ -8,8 +8,10 @@ use crate::support::*;
 
 /// A request of which only the headers and these bytes are sent.
 fn begin(stack: &Stack, length: usize, start: &[u8]) -> TcpStream {
-    let mut stream = TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
-    write!(stream, "POST /in/shop HTTP/1.1\r\nhost: test\r\ncontent-length: {length}\r\n\r\n").unwrap();
+    let mut stream =
+        TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
+    write!(stream, "POST /in/shop HTTP/1.1\r\nhost: test\r\ncontent-length: {length}\r\n\r\n")
+        .unwrap();
     stream.write_all(start).unwrap();
     stream
 }
@@ -44,8 +46,10 @@ fn a_body_over_the_limit_is_refused_before_it_is_sent() {
     let stack = Stack::start(source("shop", "max_body = '1MiB'\nread_timeout = '1h'", BY_VERSION));
     assert_eq!(status(begin(&stack, (1 << 20) + 1, b"")), "413");
 
-    let mut endless = TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
-    write!(endless, "POST /in/shop HTTP/1.1\r\nhost: test\r\ntransfer-encoding: chunked\r\n\r\n").unwrap();
+    let mut endless =
+        TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
+    write!(endless, "POST /in/shop HTTP/1.1\r\nhost: test\r\ntransfer-encoding: chunked\r\n\r\n")
+        .unwrap();
     (0..17).for_each(|_| _ = write!(endless, "10000\r\n{}\r\n", "x".repeat(0x10000)));
     assert_eq!(status(endless), "413");
 }
@@ -58,15 +62,26 @@ fn many_large_bodies_at_once_are_all_stored_in_bounded_memory() {
         source("shop", "read_timeout = '1m'", BY_VERSION)
     ));
     let peak = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", stack.gateway.pid())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap()
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", stack.gateway.pid())).unwrap();
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
             << 10
     };
     let body = large("ENTITY", 2 << 20).to_string();
     let bodies = (0..64).map(|number| body.replacen("ENTITY", &format!("o_{number}"), 2));
-    let (requests, before) = (Vec::from_iter(bodies.map(|body| (signed(body.as_bytes()), body))), peak());
-    let answers =
-        in_parallel(64, &requests, |(headers, body)| stack.send("shop", headers, body.clone()).status);
+    let (requests, before) =
+        (Vec::from_iter(bodies.map(|body| (signed(body.as_bytes()), body))), peak());
+    let answers = in_parallel(64, &requests, |(headers, body)| {
+        stack.send("shop", headers, body.clone()).status
+    });
 
     assert_eq!(answers, [200; 64]);
     // They are 128 MiB, and each is held about three times over while it is stored.
@@ -78,11 +93,16 @@ fn strangers_who_stall_hold_only_what_they_sent_and_never_another_sources_share(
     let patient = "max_body = '8MiB'\nread_timeout = '10m'";
     let sources = source("shop", patient, BY_VERSION) + &source("other", patient, BY_VERSION);
     let stack = Stack::start(format!("gateway.body_memory = '4MiB'\n{sources}"));
-    let mut chunked = TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
-    write!(chunked, "POST /in/shop HTTP/1.1\r\nhost: test\r\ntransfer-encoding: chunked\r\n\r\n").unwrap();
+    let mut chunked =
+        TcpStream::connect(stack.gateway.ingest.trim_start_matches("http://")).unwrap();
+    write!(chunked, "POST /in/shop HTTP/1.1\r\nhost: test\r\ntransfer-encoding: chunked\r\n\r\n")
+        .unwrap();
     write!(chunked, "12000\r\n{}\r\n", "x".repeat(0x12000)).unwrap();
     let _declared = begin(&stack, 8 << 20, &[b'x'; 70_000]);
-    assert_eq!(["shop", "other"].map(|source| stack.post(source, &large("o_1", 1 << 20))), [200; 2]);
+    assert_eq!(
+        ["shop", "other"].map(|source| stack.post(source, &large("o_1", 1 << 20))),
+        [200; 2]
+    );
 
     // Far more than there is, for as long as the gateway takes any of it.
     let _flood = Vec::from_iter((0..6).map(|_| {

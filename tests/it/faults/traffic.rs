@@ -1,6 +1,8 @@
-//! A provider that keeps sending while a test breaks things, and the check of the promises afterwards.
+//! A provider that keeps sending while a test breaks things, and the check of the promises
+//! afterwards.
 //!
-//! Its events are a gapless sequence for each entity, so every one of them must have exactly one effect.
+//! Its events are a gapless sequence for each entity, so every one of them must have exactly one
+//! effect.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -38,8 +40,10 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn start(stack: &Stack) -> Self {
-        let state =
-            Arc::new(State { gateways: vec![stack.gateway.ingest.clone()].into(), ..State::default() });
+        let state = Arc::new(State {
+            gateways: vec![stack.gateway.ingest.clone()].into(),
+            ..State::default()
+        });
         let threads = (0..THREADS as u64).map(|seed| {
             let state = state.clone();
             std::thread::spawn(move || state.provide(fastrand::Rng::with_seed(seed)))
@@ -60,7 +64,9 @@ impl Traffic {
     #[track_caller]
     pub fn is_acknowledged(&self) {
         let before = self.state.acknowledged.load(SeqCst);
-        until("more events are acknowledged", || self.state.acknowledged.load(SeqCst) >= before + 30);
+        until("more events are acknowledged", || {
+            self.state.acknowledged.load(SeqCst) >= before + 30
+        });
     }
 
     /// Waits until every entity has got further than any effect so far, so that none is stuck.
@@ -85,8 +91,8 @@ impl Traffic {
         });
     }
 
-    /// Nothing acknowledged is lost, no effect has two keys or two bodies, and each entity's come in
-    /// order. Returns the statuses of the requests that got no 2xx.
+    /// Nothing acknowledged is lost, no effect has two keys or two bodies, and each entity's come
+    /// in order. Returns the statuses of the requests that got no 2xx.
     #[track_caller]
     pub fn finish(self, stack: &Stack) -> Vec<u16> {
         self.finish_with(stack, |revisions| revisions.dedup())
@@ -130,9 +136,10 @@ fn newest(outside: &Outside) -> BTreeMap<String, u64> {
     let newest = std::cell::RefCell::new(BTreeMap::new());
     outside.calls(|call| {
         if call.status == 200 {
-            newest
-                .borrow_mut()
-                .insert(call.entity().to_owned(), call.json["entity"]["revision"].as_u64().unwrap());
+            newest.borrow_mut().insert(
+                call.entity().to_owned(),
+                call.json["entity"]["revision"].as_u64().unwrap(),
+            );
         }
         false
     });
@@ -142,10 +149,16 @@ fn newest(outside: &Outside) -> BTreeMap<String, u64> {
 impl State {
     /// In each round every entity gets two more events, all shuffled, and one of them comes twice.
     fn provide(&self, mut random: fastrand::Rng) -> Vec<(String, u64)> {
-        let (entities, mut count) = (Vec::from_iter(std::iter::repeat_with(fresh).take(ENTITIES_EACH)), 0);
-        while !self.finishing.load(SeqCst) && !self.abandoned.load(SeqCst) && count < 2 * MOST_ROUNDS {
+        let (entities, mut count) =
+            (Vec::from_iter(std::iter::repeat_with(fresh).take(ENTITIES_EACH)), 0);
+        while !self.finishing.load(SeqCst)
+            && !self.abandoned.load(SeqCst)
+            && count < 2 * MOST_ROUNDS
+        {
             let mut round = Vec::from_iter(
-                entities.iter().flat_map(|entity| [change(entity, count + 1), change(entity, count + 2)]),
+                entities
+                    .iter()
+                    .flat_map(|entity| [change(entity, count + 1), change(entity, count + 2)]),
             );
             round.push(round[random.usize(..round.len())].clone());
             random.shuffle(&mut round);

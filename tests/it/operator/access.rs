@@ -17,12 +17,17 @@ fn calls(stack: &Stack) -> Vec<(String, String, String)> {
             ("{name}", "none"),
             ("{version}", "0"),
         ];
-        let path = values.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
-        let query =
-            if matches!(&*path, "/entity" | "/history") { "?source=shop&kind=order&id=none" } else { "" };
+        let path =
+            values.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
+        let query = if matches!(&*path, "/entity" | "/history") {
+            "?source=shop&kind=order&id=none"
+        } else {
+            ""
+        };
         let methods = methods.as_object().unwrap().keys();
         calls.extend(
-            methods.map(|method| (method.to_uppercase(), template.clone(), format!("{path}{query}"))),
+            methods
+                .map(|method| (method.to_uppercase(), template.clone(), format!("{path}{query}"))),
         );
     }
     calls
@@ -51,11 +56,24 @@ fn every_call_needs_a_token_and_exactly_its_role() {
             ("Bearer", 401),
             "{method} {path}"
         );
-        assert_eq!(refusal(stack.call("nobody", &method, &path, body.clone())).0, 401, "{method} {path}");
+        assert_eq!(
+            refusal(stack.call("nobody", &method, &path, body.clone())).0,
+            401,
+            "{method} {path}"
+        );
         for (rank, role) in ROLES.iter().enumerate() {
             let answer = stack.call(role, &method, &path, body.clone());
-            assert_eq!(answer.status == 403, rank < least, "{role} {method} {path}: {}", answer.text());
-            assert!(answer.status < 500 && answer.status != 405, "{role} {method} {path}: {}", answer.text());
+            assert_eq!(
+                answer.status == 403,
+                rank < least,
+                "{role} {method} {path}: {}",
+                answer.text()
+            );
+            assert!(
+                answer.status < 500 && answer.status != 405,
+                "{role} {method} {path}: {}",
+                answer.text()
+            );
             assert!(
                 !answer.text().contains("there is no path"),
                 "{method} {path} is documented and not served"
@@ -75,18 +93,24 @@ fn a_viewer_sees_no_payload_data_or_answer_anywhere() {
     assert_eq!(stack.send("shop", &signed(cut_off.as_bytes()), cut_off).status, 400);
     let job = run_job(&stack, "/replays", json!({ "mode": "rebuild", "dry_run": true }));
 
-    let lists =
-        calls(&stack).into_iter().filter(|(method, template, _)| method == "GET" && !template.contains('{'));
+    let lists = calls(&stack)
+        .into_iter()
+        .filter(|(method, template, _)| method == "GET" && !template.contains('{'));
     let mut paths = Vec::from_iter(lists.map(|(_, _, path)| path.replace("id=none", "id=o_1")));
     for list in ["events", "deliveries", "effects"] {
         paths.extend(
-            items(stack.get(&format!("/{list}"))).iter().map(|item| format!("/{list}/{}", text(&item["id"]))),
+            items(stack.get(&format!("/{list}")))
+                .iter()
+                .map(|item| format!("/{list}/{}", text(&item["id"]))),
         );
     }
     paths.extend(["/entities/shop/order/o_1".into(), format!("/jobs/{}/items", text(&job["id"]))]);
     let revealing = |role| {
-        let reveals = |path: &&String| stack.call(role, "GET", path, Value::Null).text().contains(PRIVATE);
-        Vec::from_iter(paths.iter().filter(reveals).map(|path| path.split(['/', '?']).nth(1).unwrap()))
+        let reveals =
+            |path: &&String| stack.call(role, "GET", path, Value::Null).text().contains(PRIVATE);
+        Vec::from_iter(
+            paths.iter().filter(reveals).map(|path| path.split(['/', '?']).nth(1).unwrap()),
+        )
     };
     assert_eq!(revealing("viewer"), [""; 0]);
     assert_eq!(revealing("reader"), ["entity", "effects", "entities"]);
@@ -105,7 +129,10 @@ fn actions_and_readings_of_payloads_are_audited_with_who_and_why() {
     let id = |list: &str| text(&items(stack.get(&format!("/{list}")))[0]["id"]).to_owned();
     let (event, delivery, effect) = (id("events"), id("deliveries"), id("effects"));
     stack.get("/history?source=shop&kind=order&id=o_1");
-    assert_eq!(stack.call("viewer", "GET", &format!("/deliveries/{delivery}/body"), Value::Null).status, 403);
+    assert_eq!(
+        stack.call("viewer", "GET", &format!("/deliveries/{delivery}/body"), Value::Null).status,
+        403
+    );
     assert_eq!(
         stack.call("operator", "POST", "/destinations/app/pause", json!({ "reason": " " })).status,
         422
@@ -121,7 +148,10 @@ fn actions_and_readings_of_payloads_are_audited_with_who_and_why() {
         (format!("/effects/{effect}"), "read_attempts", &effect),
         ("/entities/shop/order/o_1".into(), "read_entity", "shop/order/o_1"),
     ] {
-        assert_eq!(stack.call("reader", "GET", &format!("{path}?reason=ticket+7"), Value::Null).status, 200);
+        assert_eq!(
+            stack.call("reader", "GET", &format!("{path}?reason=ticket+7"), Value::Null).status,
+            200
+        );
         expected.push(json!(["reader", action, target, "ticket 7"]));
     }
     for (path, action, target) in [
@@ -138,7 +168,9 @@ fn actions_and_readings_of_payloads_are_audited_with_who_and_why() {
 
     let log = items(stack.get("/audit"));
     assert_eq!(
-        Vec::from_iter(log.iter().rev().map(|entry| pick(entry, &["actor", "action", "target", "reason"]))),
+        Vec::from_iter(
+            log.iter().rev().map(|entry| pick(entry, &["actor", "action", "target", "reason"]))
+        ),
         expected
     );
     assert_eq!(log[0]["detail"]["scope"]["entity_ids"], json!(["o_1"]));
@@ -149,7 +181,8 @@ fn actions_and_readings_of_payloads_are_audited_with_who_and_why() {
 fn the_database_refuses_to_alter_the_audit_log() {
     let stack = Stack::start(shop());
     stack.act("/destinations/app/pause", why());
-    for statement in ["update audit_log set actor = 'another'", "delete from audit_log", "truncate audit_log"]
+    for statement in
+        ["update audit_log set actor = 'another'", "delete from audit_log", "truncate audit_log"]
     {
         assert!(stack.database.try_sql(statement).unwrap_err().contains("its rows are a record"));
     }

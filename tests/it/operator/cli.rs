@@ -47,7 +47,10 @@ fn an_outage_and_a_wrong_rule_are_seen_understood_and_mended() {
     let history = run(&stack, "entities show shop order o_1");
     let ids = each(&stack.events("shop", "o_1").into(), "id");
     shows(&history, &format!("2 1 {}", text(&ids[1])));
-    shows(&run(&stack, &format!("events payload {} --reason looking", text(&ids[1]))), r#""version":2"#);
+    shows(
+        &run(&stack, &format!("events payload {} --reason looking", text(&ids[1]))),
+        r#""version":2"#,
+    );
 
     shows(&run(&stack, "destinations pause app --reason mending"), "paused by admin");
     stack.outside.respond(|_| Reply::status(200));
@@ -56,7 +59,10 @@ fn an_outage_and_a_wrong_rule_are_seen_understood_and_mended() {
     shows(&dry, "3 of 3 visited, 3 would change");
     shows(&dry, "order o_3 changed on, at 900, revision 1 off, at 2, revision 2");
     assert_eq!(json_of(&stack, "replay --source shop --rebuild --reason mending")["changed"], 3);
-    shows(&run(&stack, "effects retry --destination app --status dead --reason back"), "Retried: 3.");
+    shows(
+        &run(&stack, "effects retry --destination app --status dead --reason back"),
+        "Retried: 3.",
+    );
     run(&stack, "destinations resume app --reason mended");
     stack.settle();
     for entity in ["o_1", "o_2", "o_3"] {
@@ -79,10 +85,16 @@ fn review_reconcile_and_erase_work_from_the_terminal() {
     }
     stack.play("shop", [event("o_3", 2, "created")]);
     let waiting = each(&json_of(&stack, "review")["items"], "id");
-    shows(&run(&stack, &format!("review apply {} --reason true", text(&waiting[1]))), "order o_1 changed");
+    shows(
+        &run(&stack, &format!("review apply {} --reason true", text(&waiting[1]))),
+        "order o_1 changed",
+    );
     run(&stack, "review dismiss --source shop --reason false");
     run(&stack, "review skip-gap --source shop --entity o_3 --reason lost");
-    assert_eq!(run(&stack, "review") + &run(&stack, "entities --flagged"), "No events.\nNo entities.\n");
+    assert_eq!(
+        run(&stack, "review") + &run(&stack, "entities --flagged"),
+        "No events.\nNo entities.\n"
+    );
     fails(
         &mut stack.cli(),
         &format!("review apply {} --reason again", text(&waiting[1])),
@@ -93,12 +105,14 @@ fn review_reconcile_and_erase_work_from_the_terminal() {
     shows(&run(&stack, "erase shop order o_2 --reason asked"), "payloads 2");
     assert_eq!(run(&stack, "entities data shop order o_2"), "null\n");
 
-    let reconcile = "reconcile = { url = '$outside/remote/{id}', state = '/status', position = '/at' }";
+    let reconcile =
+        "reconcile = { url = '$outside/remote/{id}', state = '/status', position = '/at' }";
     stack.restart(source("shop", "", &format!("{kind}\n{reconcile}")) + APP);
     stack.outside.respond(|_| Reply::json(json!({ "status": "shipped", "at": 9 })));
     let file = stack.folder.path().join("ids.txt");
     std::fs::write(&file, "\u{feff}o_8\r\no_9\r\n").unwrap();
-    let line = format!("reconcile --source shop --entities-from {} --reason missed", file.display());
+    let line =
+        format!("reconcile --source shop --entities-from {} --reason missed", file.display());
     run(&stack, &line);
     until("both are fetched", || {
         ["o_8", "o_9"].iter().all(|entity| stack.entity("shop", entity)["state"] == "shipped")
@@ -118,8 +132,9 @@ fn json_is_the_answer_of_the_api_and_a_body_is_its_bytes() {
         assert_eq!(json_of(&stack, list), stack.get(&format!("/{list}")), "{list}");
     }
     let next = json_of(&stack, "deliveries --limit 3")["next"].clone();
-    let first =
-        json_of(&stack, &format!("deliveries --all --cursor {}", text(&next)))["items"][0]["id"].clone();
+    let first = json_of(&stack, &format!("deliveries --all --cursor {}", text(&next)))["items"][0]
+        ["id"]
+        .clone();
     assert_eq!(run(&stack, &format!("deliveries body {}", text(&first))), body);
     assert!(
         run(&stack, "entities data shop order 1234567890123456789012345 --json")
@@ -129,11 +144,13 @@ fn json_is_the_answer_of_the_api_and_a_body_is_its_bytes() {
 
 #[test]
 fn text_from_outside_cannot_steer_the_terminal() {
-    let (stack, hostile) = (Stack::start(ordered_by("/at") + IMPATIENT), "a\u{1b}[2J\r\u{9b}\u{202e}z");
+    let (stack, hostile) =
+        (Stack::start(ordered_by("/at") + IMPATIENT), "a\u{1b}[2J\r\u{9b}\u{202e}z");
     stack.outside.respond(move |_| Reply::status(500).body(hostile));
     stack.play("shop", [event(hostile, 1, hostile)]);
     let effect = items(stack.get("/effects"))[0]["id"].clone();
-    let [history, data] = ["show", "data"].map(|verb| format!("entities {verb} shop order {hostile}"));
+    let [history, data] =
+        ["show", "data"].map(|verb| format!("entities {verb} shop order {hostile}"));
     for line in [
         "events",
         "entities",

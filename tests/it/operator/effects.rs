@@ -14,7 +14,8 @@ fn until_dead(stack: &Stack, count: u64) {
     until("the effects are dead", || stack.get("/stats")["effects"]["dead"] == count);
 }
 
-/// Each entity has a dead first change, and a second one blocked behind it. The application is back.
+/// Each entity has a dead first change, and a second one blocked behind it. The application is
+/// back.
 fn after_an_outage(entities: &[&str]) -> Stack {
     let stack = Stack::start(ordered_by("/at") + IMPATIENT);
     stack.outside.respond(|_| Reply::status(503).body("x".repeat(10_000)));
@@ -36,29 +37,39 @@ fn a_dead_effect_shows_its_attempts_and_what_it_blocks() {
         [json!(["dead", "pending"]), json!([false, true])]
     );
 
-    let (path, calls) = (format!("/effects/{}", text(&both[0]["id"])), stack.outside.attempts("app", "o_1"));
+    let (path, calls) =
+        (format!("/effects/{}", text(&both[0]["id"])), stack.outside.attempts("app", "o_1"));
     let attempts = stack.get(&path)["attempts"].clone();
     assert_eq!(each(&attempts, "http_status"), json!(vec![503; calls.len()]));
     assert_eq!(attempts[0]["excerpt"], "x".repeat(512));
-    assert_eq!(stack.call("reader", "GET", &format!("{path}/body"), Value::Null).body, calls[0].body);
+    assert_eq!(
+        stack.call("reader", "GET", &format!("{path}/body"), Value::Null).body,
+        calls[0].body
+    );
 
     let noted = || Some(stack.get("/destinations/app")).filter(|app| app["last_error"].is_string());
     let app = until_some("the worker has noted the error", noted);
     assert_eq!(app["effects"], json!({ "pending": 1, "delivered": 0, "dead": 1, "skipped": 0 }));
-    assert!(text(&app["last_error"]).contains("503") && app["effect_age_seconds"].as_f64().unwrap() > 0.0);
+    assert!(
+        text(&app["last_error"]).contains("503")
+            && app["effect_age_seconds"].as_f64().unwrap() > 0.0
+    );
 }
 
 #[test]
 fn a_bulk_retry_delivers_in_order_under_the_same_keys() {
     let stack = after_an_outage(&["o_1", "o_2", "o_3"]);
-    let counted = stack.act("/effects/retry", about_shop(json!({ "status": "dead", "dry_run": true })));
+    let counted =
+        stack.act("/effects/retry", about_shop(json!({ "status": "dead", "dry_run": true })));
     assert_eq!(
         (pick(&counted, &["changed", "remaining"]), &stack.get("/stats")["effects"]["dead"]),
         (json!([0, 3]), &json!(3))
     );
 
-    let retried = stack
-        .act("/effects/retry", json!({ "destination": "app", "status": "dead", "reason": "it is back" }));
+    let retried = stack.act(
+        "/effects/retry",
+        json!({ "destination": "app", "status": "dead", "reason": "it is back" }),
+    );
     assert_eq!(
         retried,
         json!({ "changed": 3, "left_alone": 0, "in_flight": 0, "remaining": 0, "next": null })
@@ -66,7 +77,10 @@ fn a_bulk_retry_delivers_in_order_under_the_same_keys() {
     stack.settle();
     for entity in ["o_1", "o_2", "o_3"] {
         assert_eq!(stack.outside.revisions(entity), [1, 2]);
-        assert_eq!(stack.outside.effects("app", entity)[0], stack.outside.attempts("app", entity)[0].json);
+        assert_eq!(
+            stack.outside.effects("app", entity)[0],
+            stack.outside.attempts("app", entity)[0].json
+        );
     }
 }
 
@@ -106,7 +120,9 @@ fn a_bulk_action_goes_on_from_its_cursor() {
 #[test]
 fn a_dead_change_that_a_later_one_has_overtaken_cannot_be_retried() {
     let stack = Stack::start(ordered_by("/at") + IMPATIENT + "on_dead = 'continue'");
-    stack.outside.respond(|call| Reply::status(if call.json["entity"]["revision"] == 1 { 500 } else { 200 }));
+    stack.outside.respond(|call| {
+        Reply::status(if call.json["entity"]["revision"] == 1 { 500 } else { 200 })
+    });
     stack.play("shop", [change("o_1", 1), change("o_1", 2), change("o_2", 1)]);
     stack.outside.respond(|_| Reply::status(200));
 
@@ -151,17 +167,23 @@ fn the_backlog_of_a_destination_that_left_the_settings_can_be_seen_and_skipped()
     stack.restart(ordered_by("/at"));
     assert_eq!(each(&stack.get("/destinations")["items"], "configured"), json!([false]));
     for status in ["pending", "dead"] {
-        stack.act("/effects/skip", json!({ "destination": "app", "status": status, "reason": "retired" }));
+        stack.act(
+            "/effects/skip",
+            json!({ "destination": "app", "status": status, "reason": "retired" }),
+        );
     }
     assert_eq!(stack.get("/destinations")["items"], json!([]));
 }
 
 #[test]
 fn a_skip_counts_only_what_will_never_arrive_and_names_what_is_being_sent() {
-    let (stack, gate) = (Stack::start(shop() + "concurrency = 2\ntimeout = '2m'"), CancellationToken::new());
+    let (stack, gate) =
+        (Stack::start(shop() + "concurrency = 2\ntimeout = '2m'"), CancellationToken::new());
     let held = Reply::status(200).held_until(&gate);
     stack.outside.respond(move |_| held.clone());
-    for (entity, at) in ["o_1", "o_2"].into_iter().flat_map(|entity| [1, 2, 3].map(|at| (entity, at))) {
+    for (entity, at) in
+        ["o_1", "o_2"].into_iter().flat_map(|entity| [1, 2, 3].map(|at| (entity, at)))
+    {
         assert_eq!(stack.post("shop", &change(entity, at)), 200);
     }
     stack.decided();

@@ -10,8 +10,7 @@ fn erase(stack: &Stack, entity: &str) -> Value {
 
 #[test]
 fn nothing_of_an_erased_entity_is_left_and_no_retry_brings_it_back() {
-    let reconcile =
-        "reconcile = { url = '$outside/remote/{id}', state = '/status', position = '/at', data = '' }";
+    let reconcile = "reconcile = { url = '$outside/remote/{id}', state = '/status', position = '/at', data = '' }";
     let stack = Stack::start(source("shop", "", &format!("{BY_VERSION}\n{reconcile}")) + APP);
     stack.outside.respond(|call| match call.entity() {
         "o_2" => Reply::status(200),
@@ -29,7 +28,10 @@ fn nothing_of_an_erased_entity_is_left_and_no_retry_brings_it_back() {
 
     let receipt = erase(&stack, "o_1");
     let counts = json!({ "events": 2, "payloads": 5, "shared_deliveries": 0, "effects": 3, "effects_skipped": 0, "answers": 1 });
-    assert_eq!(pick(&receipt, &["erased_by", "reason", "erased"]), json!(["admin", "a test", counts]));
+    assert_eq!(
+        pick(&receipt, &["erased_by", "reason", "erased"]),
+        json!(["admin", "a test", counts])
+    );
     assert_eq!(tables_holding(&stack, PRIVATE), [""; 0]);
 
     stack.play("shop", [first]);
@@ -59,7 +61,10 @@ fn a_shared_batch_loses_its_body_and_its_other_events_go_on() {
         json!([1, 1])
     );
     assert_eq!(
-        status_of(&stack, &format!("/deliveries/{}/body", text(&items(stack.get("/deliveries"))[0]["id"]))),
+        status_of(
+            &stack,
+            &format!("/deliveries/{}/body", text(&items(stack.get("/deliveries"))[0]["id"]))
+        ),
         410
     );
     post_batch(&stack, batch.iter().cloned().chain([event("o_3", 1, "new")]));
@@ -68,7 +73,8 @@ fn a_shared_batch_loses_its_body_and_its_other_events_go_on() {
     assert_eq!(tables_holding(&stack, PRIVATE), [""; 0]);
     assert_eq!(stack.outside.effects("app", "o_2")[0]["event"]["payload"], batch[1]);
     assert_eq!([stack.outside.revisions("o_1"), stack.outside.revisions("o_3")], [vec![], vec![1]]);
-    let job = run_job(&stack, "/replays", json!({ "mode": "rebuild", "entity_ids": ["o_2", "o_3"] }));
+    let job =
+        run_job(&stack, "/replays", json!({ "mode": "rebuild", "entity_ids": ["o_2", "o_3"] }));
     assert_eq!(pick(&job, &["done", "changed", "skipped"]), json!([2, 0, 0]));
 }
 
@@ -83,7 +89,10 @@ fn events_that_were_not_yet_decided_are_erased_too() {
     }
     stack.worker = stack.spawn("worker", &[]);
     stack.play("shop", [event("later", 1, "new")]);
-    assert_eq!(["held", "pending"].map(|entity| stack.outcomes("shop", entity)), [["ignored (erased)"]; 2]);
+    assert_eq!(
+        ["held", "pending"].map(|entity| stack.outcomes("shop", entity)),
+        [["ignored (erased)"]; 2]
+    );
     assert_eq!((tables_holding(&stack, PRIVATE), stack.outside.calls(|_| true).len()), (vec![], 1));
     assert_eq!(stack.get("/entities?flagged=true")["items"], json!([]));
     let unknown = about_shop(json!({ "kind": "order", "entity_id": "none" }));

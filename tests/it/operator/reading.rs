@@ -11,7 +11,9 @@ fn paged(stack: &Stack, path: &str, limit: usize, field: &str) -> Vec<String> {
     let (mut found, mut cursor) = (Vec::new(), String::new());
     loop {
         let page = stack.get(&format!("{path}&limit={limit}&cursor={cursor}"));
-        found.extend(page["items"].as_array().unwrap().iter().map(|item| text(&item[field]).to_owned()));
+        found.extend(
+            page["items"].as_array().unwrap().iter().map(|item| text(&item[field]).to_owned()),
+        );
         match page["next"].as_str() {
             Some(next) => cursor = next.into(),
             None => return found,
@@ -45,7 +47,8 @@ fn each_filter_finds_its_events_however_many_newer_ones_there_are() {
     stack.play("shop", [event("o_1", 2, "confirmed"), event("o_1", 1, "created")]);
     let between = until_some("the clock moves on", || {
         let now = jiff::Timestamp::now();
-        let last: jiff::Timestamp = text(&stack.events("shop", "o_1")[1]["received_at"]).parse().unwrap();
+        let last: jiff::Timestamp =
+            text(&stack.events("shop", "o_1")[1]["received_at"]).parse().unwrap();
         (now.as_millisecond() > last.as_millisecond() + 1).then_some(now)
     });
     stack.play("shop", [event("o_2", 1, "returned"), unknown]);
@@ -108,8 +111,13 @@ fn any_id_can_be_read_searched_and_acted_on() {
         assert_eq!(stack.events("shop", id)[0]["entity"], json!({ "kind": "order", "id": id }));
         let history = stack.get(&format!("/history?source=shop&kind=order&id={}", escaped(id)));
         assert_eq!(history["effects"][0]["entity"]["id"], id);
-        assert_eq!(items(stack.get(&format!("/effects?entity_id={}", escaped(id)))).len(), 1, "{id:?}");
-        let receipt = stack.act("/erasures", about_shop(json!({ "kind": "order", "entity_id": id })));
+        assert_eq!(
+            items(stack.get(&format!("/effects?entity_id={}", escaped(id)))).len(),
+            1,
+            "{id:?}"
+        );
+        let receipt =
+            stack.act("/erasures", about_shop(json!({ "kind": "order", "entity_id": id })));
         assert_eq!(stack.get("/erasures?limit=1")["items"], json!([receipt]));
     }
     assert_eq!(stack.get("/entities/shop/order/gid://shop/Order/1")["id"], ids[0]);
@@ -124,7 +132,12 @@ fn a_wrong_request_is_refused_with_its_cause() {
     let post = |path, body| stack.call("admin", "POST", path, body);
     let raw = |body: Vec<u8>| {
         let headers = [("authorization".into(), format!("bearer {}", token("admin")))];
-        request("POST", &format!("{}/api/v1/destinations/app/resume", stack.gateway.ops), &headers, body)
+        request(
+            "POST",
+            &format!("{}/api/v1/destinations/app/resume", stack.gateway.ops),
+            &headers,
+            body,
+        )
     };
     for (answer, status, cause) in [
         (get("/events?entity=o_1"), 422, "unknown field `entity`"),
@@ -155,7 +168,10 @@ fn a_wrong_request_is_refused_with_its_cause() {
         (raw(vec![b' '; (4 << 20) + 1]), 413, "4 MiB"),
     ] {
         let (found, detail) = refusal(answer);
-        assert!(found == status && detail.contains(cause), "{found} {detail}: expected {status} {cause}");
+        assert!(
+            found == status && detail.contains(cause),
+            "{found} {detail}: expected {status} {cause}"
+        );
     }
     assert_eq!(stack.get("/jobs")["items"], json!([]));
     assert_eq!(get("/audit?since=-005000-01-01T00:00:00Z").status, 200);
@@ -178,8 +194,8 @@ fn a_history_sets_arrival_against_logical_order() {
     assert_eq!(each(&history["effects"], "event_id"), json!([ids[0], ids[1]]));
 
     let latest = stack.get("/history?source=shop&kind=order&id=o_1&limit=2");
-    let earlier =
-        stack.get(&format!("/history?source=shop&kind=order&id=o_1&cursor={}", text(&latest["next"])));
+    let earlier = stack
+        .get(&format!("/history?source=shop&kind=order&id=o_1&cursor={}", text(&latest["next"])));
     assert_eq!(
         [each(&earlier["effects"], "revision"), each(&latest["effects"], "revision")],
         [json!([1]), json!([2])]
@@ -190,16 +206,23 @@ fn a_history_sets_arrival_against_logical_order() {
 fn the_overview_counts_what_happened_and_what_stands() {
     let mut stack = Stack::start(shop());
     let first = event("o_1", 2, "cancelled");
-    stack.play("shop", [first.clone(), first, event("o_1", 1, "created"), event("o_1", 3, "shipped")]);
+    stack.play(
+        "shop",
+        [first.clone(), first, event("o_1", 1, "created"), event("o_1", 3, "shipped")],
+    );
     assert_eq!(stack.send("shop", &[], "{}").status, 401);
 
-    let figures = ["requests", "errors", "refused", "duplicates", "decided", "applied", "late", "review"];
+    let figures =
+        ["requests", "errors", "refused", "duplicates", "decided", "applied", "late", "review"];
     let shop = until_some("the figures are folded", || {
         let shop = stack.get("/overview")["sources"][0].clone();
         (pick(&shop["totals"], &figures) == json!([5, 1, 1, 1, 3, 1, 1, 1])).then_some(shop)
     });
     let series = shop["series"].as_array().unwrap();
-    assert_eq!((series.len(), series.iter().map(|point| point["requests"].as_u64().unwrap()).sum()), (60, 5));
+    assert_eq!(
+        (series.len(), series.iter().map(|point| point["requests"].as_u64().unwrap()).sum()),
+        (60, 5)
+    );
     assert_eq!(
         (&shop["totals"]["error_rate"], &shop["late"], &shop["flags"]["conflict"]),
         (&json!(0.2), &json!(1), &json!(1))
@@ -212,7 +235,14 @@ fn the_overview_counts_what_happened_and_what_stands() {
     stack.worker.stop();
     assert_eq!(stack.post("shop", &event("o_2", 1, "created")), 200);
     let overview = stack.get("/overview?window=7d");
-    assert_eq!((&overview["workers"], &overview["sources"][0]["events"]["pending"]), (&json!(0), &json!(1)));
+    assert_eq!(
+        (&overview["workers"], &overview["sources"][0]["events"]["pending"]),
+        (&json!(0), &json!(1))
+    );
     assert!(overview["sources"][0]["queue_age_seconds"].as_f64().unwrap() > 0.0);
-    assert_eq!(stack.outcomes("shop", "o_2"), ["pending"], "an event is found before its entity exists");
+    assert_eq!(
+        stack.outcomes("shop", "o_2"),
+        ["pending"],
+        "an event is found before its entity exists"
+    );
 }

@@ -9,11 +9,15 @@ fn with_returns() -> String {
 /// Entities that a wrong rule has left `on`, under settings that have been put right.
 fn misordered(entities: usize) -> Stack {
     let settings = |position| {
-        source("shop", "split = '/items/*'", &format!("order = 'version'\nposition = '{position}'")) + APP
+        source("shop", "split = '/items/*'", &format!("order = 'version'\nposition = '{position}'"))
+            + APP
     };
     let mut stack = Stack::start(settings("/at"));
     for (version, at, status) in [(1, 900, "on"), (2, 5, "off")] {
-        post_batch(&stack, (0..entities).map(|n| misleading(&format!("o_{n}"), version, at, status)));
+        post_batch(
+            &stack,
+            (0..entities).map(|n| misleading(&format!("o_{n}"), version, at, status)),
+        );
         stack.settle();
     }
     stack.restart(settings("/data/version"));
@@ -36,7 +40,9 @@ fn record(stack: &Stack) -> Vec<Vec<Vec<String>>> {
         "payloads",
         "event_keys",
     ];
-    tables.map(|table| stack.database.sql(&format!("select t::text from {table} as t order by 1"))).into()
+    tables
+        .map(|table| stack.database.sql(&format!("select t::text from {table} as t order by 1")))
+        .into()
 }
 
 #[test]
@@ -52,7 +58,10 @@ fn a_replay_gives_another_chance_to_the_events_in_its_scope() {
         "/replays",
         json!({ "entity_ids": ["o_1", "o_3"], "status": "ignored", "until": last }),
     );
-    assert_eq!(pick(&job, &["total", "done", "changed", "requested_by"]), json!([1, 1, 1, "admin"]));
+    assert_eq!(
+        pick(&job, &["total", "done", "changed", "requested_by"]),
+        json!([1, 1, 1, "admin"])
+    );
     assert_eq!(standing(&stack, "o_1"), json!(["returned", 2, []]));
     assert_eq!(
         ["o_2", "o_3"].map(|entity| standing(&stack, entity)),
@@ -63,8 +72,8 @@ fn a_replay_gives_another_chance_to_the_events_in_its_scope() {
         assert_eq!(run_job(&stack, "/replays", json!({}))["changed"], changed);
     }
     assert_eq!(["o_1", "o_2", "o_3"].map(|entity| stack.outside.revisions(entity)), [[1, 2]; 3]);
-    let decisions =
-        &stack.get(&format!("/events/{}", text(&stack.events("shop", "o_1")[1]["id"])))["decisions"];
+    let decisions = &stack.get(&format!("/events/{}", text(&stack.events("shop", "o_1")[1]["id"])))
+        ["decisions"];
     assert_eq!(each(decisions, "reason"), json!(["unknown_state", null]));
     assert_ne!(decisions[0]["handler_version"], decisions[1]["handler_version"]);
     assert_eq!(stack.get("/unknowns")["states"], json!([]));
@@ -102,7 +111,10 @@ fn a_replay_finds_the_entity_of_a_type_learnt_later() {
         [&item["entity"]["id"], &item["before"]["state"], &item["after"]["state"]],
         ["o_1", "created", "cancelled"]
     );
-    assert_eq!((stack.outside.revisions("o_1"), &stack.get("/unknowns")["types"]), (vec![1, 2], &json!([])));
+    assert_eq!(
+        (stack.outside.revisions("o_1"), &stack.get("/unknowns")["types"]),
+        (vec![1, 2], &json!([]))
+    );
 }
 
 #[test]
@@ -121,8 +133,9 @@ fn a_replay_reads_a_delivery_that_gave_no_event() {
 
 #[test]
 fn a_replay_takes_from_a_batch_only_what_it_had_not_given() {
-    let settings =
-        source("shop", "split = '/items/*'", "meaning = 'signal'").replace("'archive'", "'reject'") + APP;
+    let settings = source("shop", "split = '/items/*'", "meaning = 'signal'")
+        .replace("'archive'", "'reject'")
+        + APP;
     let stack = Stack::start(settings);
     let keyless = json!({ "type": "order.touched", "data": { "id": "o_1", "status": "on" } });
     stack.post("shop", &json!({ "items": [keyless, { "id": "r_1", "type": "refund.made" }] }));
@@ -136,7 +149,10 @@ fn a_replay_splits_anew_what_a_wrong_split_cut() {
     let settings = |split: &str| source("shop", split, BY_VERSION) + APP;
     for wrong in ["", "split = '/items'", "split = '/items/*/data'"] {
         let mut stack = Stack::start(settings(wrong));
-        stack.play("shop", [json!({ "type": "batch", "items": [change("o_1", 1), change("o_2", 1)] })]);
+        stack.play(
+            "shop",
+            [json!({ "type": "batch", "items": [change("o_1", 1), change("o_2", 1)] })],
+        );
         let miscut = each(&stack.get("/events")["items"], "id");
 
         stack.restart(settings("split = '/elsewhere/*'"));
@@ -149,9 +165,21 @@ fn a_replay_splits_anew_what_a_wrong_split_cut() {
         run_job(&stack, "/replays", json!({ "dry_run": true }));
         assert_eq!(record(&stack), before, "{wrong}");
         for mode in ["replay", "replay", "rebuild"] {
-            assert_eq!(run_job(&stack, "/replays", json!({ "mode": mode }))["skipped"], 0, "{wrong} {mode}");
-            assert_eq!(["o_1", "o_2"].map(|id| stack.outside.revisions(id)), [[1], [1]], "{wrong} {mode}");
-            assert_eq!(each(&stack.get("/events?reason=dismissed")["items"], "id"), miscut, "{wrong} {mode}");
+            assert_eq!(
+                run_job(&stack, "/replays", json!({ "mode": mode }))["skipped"],
+                0,
+                "{wrong} {mode}"
+            );
+            assert_eq!(
+                ["o_1", "o_2"].map(|id| stack.outside.revisions(id)),
+                [[1], [1]],
+                "{wrong} {mode}"
+            );
+            assert_eq!(
+                each(&stack.get("/events?reason=dismissed")["items"], "id"),
+                miscut,
+                "{wrong} {mode}"
+            );
         }
     }
 }
@@ -173,7 +201,8 @@ fn a_dry_run_shows_before_and_after_and_writes_nothing() {
 
 #[test]
 fn a_rebuild_tells_of_each_entity_that_differs_once_and_of_no_fact_again() {
-    let settings = |position| ordered_by(position) + "rules.'order.refunded'.meaning = 'fact'" + APP;
+    let settings =
+        |position| ordered_by(position) + "rules.'order.refunded'.meaning = 'fact'" + APP;
     let mut stack = Stack::start(settings("/at"));
     let mut fact = misleading("wrong", 3, 901, "on");
     fact["type"] = "order.refunded".into();
@@ -201,10 +230,15 @@ fn a_rebuild_runs_under_the_handler_version_that_it_names() {
     let stack = misordered(1);
     let handlers = stack.get("/handlers?source=shop")["items"].clone();
     assert_eq!(each(&handlers, "current"), json!([true, false]));
-    assert!(text(&handlers[1]["rules"]).contains("/at") && !handlers.to_string().contains("whsec_"));
+    assert!(
+        text(&handlers[1]["rules"]).contains("/at") && !handlers.to_string().contains("whsec_")
+    );
     run_job(&stack, "/replays", json!({ "mode": "rebuild" }));
-    let job =
-        run_job(&stack, "/replays", json!({ "mode": "rebuild", "handler_version": handlers[1]["version"] }));
+    let job = run_job(
+        &stack,
+        "/replays",
+        json!({ "mode": "rebuild", "handler_version": handlers[1]["version"] }),
+    );
     assert_eq!(
         (&job["handler_version"], standing(&stack, "o_0")),
         (&handlers[1]["version"], json!(["on", 3, []]))
@@ -239,12 +273,17 @@ fn a_job_survives_the_death_of_its_worker() {
 fn live_events_pass_a_running_job_and_cancelling_it_keeps_what_it_did() {
     let stack = misordered(3);
     let holder = lock_entity(&stack, "o_1");
-    let path =
-        format!("/jobs/{}", text(&stack.act("/replays", about_shop(json!({ "mode": "rebuild" })))["id"]));
+    let path = format!(
+        "/jobs/{}",
+        text(&stack.act("/replays", about_shop(json!({ "mode": "rebuild" })))["id"])
+    );
     until("all but the locked one are done", || stack.get(&path)["done"] == 2);
     post_batch(&stack, [misleading("live", 1, 1, "new")]);
     stack.settle();
-    assert_eq!((stack.outside.revisions("live"), &stack.get(&path)["status"]), (vec![1], &json!("running")));
+    assert_eq!(
+        (stack.outside.revisions("live"), &stack.get(&path)["status"]),
+        (vec![1], &json!("running"))
+    );
 
     assert_eq!(stack.act(&format!("{path}/cancel"), why())["status"], "cancelled");
     assert_eq!(refusal(stack.call("admin", "POST", &format!("{path}/cancel"), why())).0, 409);
@@ -261,6 +300,7 @@ fn live_events_pass_a_running_job_and_cancelling_it_keeps_what_it_did() {
 fn lock_entity(stack: &Stack, id: &str) -> tokio_postgres::Client {
     let (client, subject) =
         (stack.database.connect(), hookrail_core::event::Subject::of_entity("shop", "order", id));
-    block_on(client.execute("select from pg_advisory_lock($1)", &[&(subject.0.as_u128() as i64)])).unwrap();
+    block_on(client.execute("select from pg_advisory_lock($1)", &[&(subject.0.as_u128() as i64)]))
+        .unwrap();
     client
 }

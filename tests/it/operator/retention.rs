@@ -21,14 +21,19 @@ fn payloads_go_before_keys_and_an_entity_keeps_its_position_after_both() {
     assert_eq!(tables_holding(&stack, PRIVATE), [""; 0]);
     let delivery = &items(stack.get("/deliveries"))[0];
     assert_eq!(
-        (&delivery["has_body"], status_of(&stack, &format!("/deliveries/{}/body", text(&delivery["id"])))),
+        (
+            &delivery["has_body"],
+            status_of(&stack, &format!("/deliveries/{}/body", text(&delivery["id"])))
+        ),
         (&json!(false), 410)
     );
     stack.play("shop", [event("o_1", 5, "confirmed")]);
     assert_eq!(stack.outcomes("shop", "o_1"), ["applied", "applied"], "a duplicate is still known");
 
     stack.restart(keeping("1s", "1s") + &shop());
-    for table in ["events", "event_keys", "all_decisions", "repeats", "deliveries", "effects", "payloads"] {
+    for table in
+        ["events", "event_keys", "all_decisions", "repeats", "deliveries", "effects", "payloads"]
+    {
         until(&format!("{table} is empty"), || stack.database.count(table) == 0);
     }
     assert_eq!(
@@ -50,7 +55,11 @@ fn unfinished_work_outlives_retention_and_can_still_be_finished() {
     stack.outside.respond(|call| Reply::status(if call.entity() == "dead" { 500 } else { 200 }));
     stack.play(
         "shop",
-        [event("held", 2, "confirmed"), event("review", 1, "cancelled"), event("review", 2, "shipped")],
+        [
+            event("held", 2, "confirmed"),
+            event("review", 1, "cancelled"),
+            event("review", 2, "shipped"),
+        ],
     );
     stack.play("shop", [private("dead", 1, "created"), event("finished", 1, "created")]);
     until("the newest event is purged", || stack.events("shop", "finished").is_empty());
@@ -65,7 +74,10 @@ fn unfinished_work_outlives_retention_and_can_still_be_finished() {
     stack.act("/effects/retry", about_shop(json!({})));
     run_job(&stack, "/review/apply", json!({ "status": "review" }));
     stack.play("shop", [event("held", 1, "created")]);
-    assert_eq!(stack.outside.effects("app", "dead")[0]["event"]["payload"], private("dead", 1, "created"));
+    assert_eq!(
+        stack.outside.effects("app", "dead")[0]["event"]["payload"],
+        private("dead", 1, "created")
+    );
     assert_eq!([stack.outside.revisions("held"), stack.outside.revisions("review")], [[1, 2]; 2]);
     until("it is all purged in its turn", || {
         stack.database.count("events") + stack.database.count("payloads") == 0
@@ -80,7 +92,11 @@ fn a_rebuild_skips_and_reports_an_entity_whose_history_was_purged() {
     stack.restart(ordered_by("/at") + APP);
     stack.play(
         "shop",
-        [misleading("old", 2, 5, "off"), misleading("new", 1, 900, "on"), misleading("new", 2, 5, "off")],
+        [
+            misleading("old", 2, 5, "off"),
+            misleading("new", 1, 900, "on"),
+            misleading("new", 2, 5, "off"),
+        ],
     );
 
     stack.restart(ordered_by("/data/version") + APP);
@@ -97,25 +113,30 @@ fn a_rebuild_skips_and_reports_an_entity_whose_history_was_purged() {
 #[test]
 fn the_space_of_what_was_purged_is_used_again() {
     let mut stack = Stack::start(shop());
-    let tables = ["payloads", "events", "event_keys", "deliveries", "decisions", "effects", "attempts"];
+    let tables =
+        ["payloads", "events", "event_keys", "deliveries", "decisions", "effects", "attempts"];
     let sum = tables.map(|table| format!("pg_total_relation_size('{table}')")).join(" + ");
     let mut sizes = Vec::new();
     for round in 0..4 {
         let events = Vec::from_iter((0..200).map(|n| {
             let mut event = change(&format!("o_{}", n % 20), round * 200 + n);
             event["noise"] =
-                String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000)).into();
+                String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000))
+                    .into();
             event
         }));
         assert!(
-            in_parallel(8, &events, |event| stack.post("shop", event)).iter().all(|status| *status == 200)
+            in_parallel(8, &events, |event| stack.post("shop", event))
+                .iter()
+                .all(|status| *status == 200)
         );
         stack.settle();
         sizes.push(stack.database.sql(&format!("select {sum}"))[0][0].parse::<u64>().unwrap());
         stack.restart(keeping("1ms", "1ms") + &shop());
         until("all is purged", || tables.iter().all(|table| stack.database.count(table) == 0));
         stack.restart(shop());
-        // What autovacuum does in its own time. Without truncation, only reuse keeps the files from growing.
+        // What autovacuum does in its own time. Without truncation, only reuse keeps the files from
+        // growing.
         stack.database.sql("vacuum (truncate false)");
     }
     assert!(sizes[0] > 4_000_000 && sizes[3] < sizes[0] * 3 / 2, "{sizes:?}");
@@ -139,12 +160,16 @@ fn age_is_measured_by_the_databases_clock_and_not_by_the_workers() {
             stack.database.count("payloads where body = 'ancient'") == 0
         });
     }
-    assert_eq!(["payloads", "event_keys", "effects"].map(|table| stack.database.count(table)), [1; 3]);
+    assert_eq!(
+        ["payloads", "event_keys", "effects"].map(|table| stack.database.count(table)),
+        [1; 3]
+    );
 }
 
 #[test]
 fn a_rebuild_takes_entities_whose_history_was_purged_over_to_another_order() {
-    let by_time = source("shop", "", "order = 'timestamp'\nposition = '/at'\ntime_format = 'seconds'") + APP;
+    let by_time =
+        source("shop", "", "order = 'timestamp'\nposition = '/at'\ntime_format = 'seconds'") + APP;
     let mut stack = Stack::start(keeping("1s", "1h") + &by_time);
     stack.play("shop", [misleading("dormant", 1, 900, "on"), misleading("active", 1, 900, "on")]);
     until("their payloads are purged", || stack.database.count("payloads") == 0);

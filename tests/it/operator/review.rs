@@ -23,7 +23,10 @@ fn applying_an_event_overrules_the_transitions_and_survives_a_rebuild() {
         each(&stack.get(&format!("/events/{id}"))["decisions"], "requested_by"),
         json!([null, "operator"])
     );
-    assert_eq!(refusal(stack.call("operator", "POST", &format!("/events/{id}/apply"), why())).0, 409);
+    assert_eq!(
+        refusal(stack.call("operator", "POST", &format!("/events/{id}/apply"), why())).0,
+        409
+    );
 
     run_job(&stack, "/replays", json!({ "mode": "rebuild" }));
     assert_eq!(standing(&stack, "o_1"), json!(["shipped", 2, []]));
@@ -70,8 +73,11 @@ fn a_decision_by_filter_takes_what_matches_and_nothing_else() {
         [event("o_3", 1, "created"), twin, event("o_4", 1, "created"), event("o_4", 2, "lost")],
     );
 
-    let dry =
-        run_job(&stack, "/review/apply", json!({ "event_reason": "forbidden_transition", "dry_run": true }));
+    let dry = run_job(
+        &stack,
+        "/review/apply",
+        json!({ "event_reason": "forbidden_transition", "dry_run": true }),
+    );
     assert_eq!(
         (&dry["changed"], standing(&stack, "o_1")),
         (&json!(2), json!(["cancelled", 1, ["conflict"]]))
@@ -99,7 +105,9 @@ fn skipping_a_gap_applies_the_held_events_up_to_the_next_one() {
     assert_eq!(pick(&job, &["status", "changed"]), json!(["done", 1]));
     assert_eq!(stack.outcomes("shop", "o_1"), ["applied", "applied", "applied", "held (gap)"]);
     assert_eq!(standing(&stack, "o_2"), json!(["confirmed", 1, ["gap"]]));
-    let awaits = |entity| stack.get(&format!("/history?source=shop&kind=order&id={entity}"))["awaits"].take();
+    let awaits = |entity| {
+        stack.get(&format!("/history?source=shop&kind=order&id={entity}"))["awaits"].take()
+    };
     assert_eq!(["o_1", "o_2"].map(awaits), ["5", "2"]);
 
     run_job(&stack, "/review/skip-gaps", json!({}));
@@ -117,7 +125,9 @@ fn an_operator_reconciles_known_entities_and_ids_never_seen() {
     stack.play("shop", [event("known", 1, "created"), event("other", 1, "created")]);
     stack.outside.respond(|call| Reply::status(if call.method == "GET" { 500 } else { 200 }));
     run_job(&stack, "/reconciliations", json!({ "entity_ids": ["known", "unseen"] }));
-    until("both fetches have failed", || items(stack.get("/reconciliations?failing=true")).len() == 2);
+    until("both fetches have failed", || {
+        items(stack.get("/reconciliations?failing=true")).len() == 2
+    });
 
     let remote = json!({ "status": "shipped", "at": 5 });
     let answer = remote.clone();
@@ -129,7 +139,10 @@ fn an_operator_reconciles_known_entities_and_ids_never_seen() {
     );
     let history = stack.get("/history?source=shop&kind=order&id=unseen");
     assert_eq!(each(&history["effects"], "revision"), json!([1]));
-    assert_eq!(stack.get(&format!("/answers/{}/body", text(&history["evidence"][0]["id"]))), remote);
+    assert_eq!(
+        stack.get(&format!("/answers/{}/body", text(&history["evidence"][0]["id"]))),
+        remote
+    );
 }
 
 #[test]
@@ -138,8 +151,12 @@ fn an_id_of_one_kind_is_not_fetched_as_another() {
                  reconcile = { url = '$outside/plans/{id}', data = '' }";
     let stack = Stack::start(shop() + plans);
     stack.play("shop", [event("o_1", 1, "created")]);
-    let (status, detail) =
-        refusal(stack.call("admin", "POST", "/reconciliations", about_shop(json!({ "entity_id": "o_1" }))));
+    let (status, detail) = refusal(stack.call(
+        "admin",
+        "POST",
+        "/reconciliations",
+        about_shop(json!({ "entity_id": "o_1" })),
+    ));
     assert!(status == 422 && detail.contains("is of the kind order"), "{status} {detail}");
     assert_eq!(run_job(&stack, "/reconciliations", json!({ "entity_id": "p_1" }))["changed"], 1);
 }
@@ -149,8 +166,12 @@ fn a_decision_made_while_no_worker_runs_is_accepted_and_carried_out_later() {
     let mut stack = Stack::start(shop());
     stack.play("shop", [event("o_1", 1, "cancelled"), event("o_1", 2, "shipped")]);
     stack.worker.stop();
-    let answer =
-        stack.call("operator", "POST", &format!("/events/{}/apply", in_review(&stack, "o_1")), why());
+    let answer = stack.call(
+        "operator",
+        "POST",
+        &format!("/events/{}/apply", in_review(&stack, "o_1")),
+        why(),
+    );
     assert_eq!((answer.status, &answer.json()["event"]["status"]), (202, &json!("review")));
     stack.worker = stack.spawn("worker", &[]);
     assert_eq!(stack.await_job(&answer.json()["job"])["changed"], 1);

@@ -20,7 +20,8 @@ fn a_410_and_a_200_that_meets_the_conditions_delete_the_entity_also_in_a_rebuild
         signal(&stack, "shop", entity);
     }
     rest(&stack);
-    let job = stack.act("/replays", json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" }));
+    let job = stack
+        .act("/replays", json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" }));
     assert_eq!(
         (&stack.await_job(&job)["changed"], &stack.await_job(&job)["skipped"]),
         (&json!(0), &json!(0))

@@ -36,7 +36,9 @@ fn start(kind: &str, reconcile: &[&str]) -> Stack {
 
 /// Decides the API's answers. The application goes on accepting everything.
 fn api(stack: &Stack, mut reply: impl FnMut(&Call) -> Reply + Send + 'static) {
-    stack.outside.respond(move |call| if call.method == "GET" { reply(call) } else { Reply::status(200) });
+    stack
+        .outside
+        .respond(move |call| if call.method == "GET" { reply(call) } else { Reply::status(200) });
 }
 
 /// The API gives these answers in turn, and then the last one for good.
@@ -78,14 +80,21 @@ fn standing(stack: &Stack, source: &str, entity: &str) -> Value {
 }
 
 fn states_told(stack: &Stack, entity: &str) -> Vec<Value> {
-    stack.outside.effects("app", entity).iter().map(|effect| effect["entity"]["state"].clone()).collect()
+    stack
+        .outside
+        .effects("app", entity)
+        .iter()
+        .map(|effect| effect["entity"]["state"].clone())
+        .collect()
 }
 
 #[test]
 fn a_lasting_gap_is_closed_by_an_answer_but_not_by_a_lagging_one() {
-    let stack = start("order = 'sequence'\nposition = '/at'\ngap_timeout = '100ms'", &[DATED, RETRY]);
+    let stack =
+        start("order = 'sequence'\nposition = '/at'\ngap_timeout = '100ms'", &[DATED, RETRY]);
     answers(&stack, [found(2, "lagging")]);
-    let refund = json!({ "id": "refund", "type": "order.refunded", "at": 4, "data": { "id": "o_1" } });
+    let refund =
+        json!({ "id": "refund", "type": "order.refunded", "at": 4, "data": { "id": "o_1" } });
     stack.play("shop", [event("o_1", 1, "created"), refund, event("o_1", 5, "shipped")]);
     until_fetched(&stack, "o_1", 2);
     assert_eq!(standing(&stack, "shop", "o_1"), json!(["created", ["gap"]]));
@@ -98,8 +107,9 @@ fn a_lasting_gap_is_closed_by_an_answer_but_not_by_a_lagging_one() {
         stack.outcomes("shop", "o_1"),
         ["applied", "applied", "ignored (superseded)", "ignored (late)"]
     );
-    let types =
-        Vec::from_iter(stack.outside.effects("app", "o_1").iter().map(|effect| effect["type"].clone()));
+    let types = Vec::from_iter(
+        stack.outside.effects("app", "o_1").iter().map(|effect| effect["type"].clone()),
+    );
     assert_eq!(types, ["changed", "changed", "fact"]);
 }
 
@@ -122,7 +132,10 @@ fn an_answer_settles_a_tie_and_a_straggler_only_causes_another_fetch() {
     rest(&stack);
     stack.play("shop", [event("o_1", 6, "yellow")]);
     rest(&stack);
-    assert_eq!((standing(&stack, "shop", "o_1"), fetches(&stack, "o_1").len()), (json!(["blue", []]), 2));
+    assert_eq!(
+        (standing(&stack, "shop", "o_1"), fetches(&stack, "o_1").len()),
+        (json!(["blue", []]), 2)
+    );
     assert_eq!(states_told(&stack, "o_1"), ["red", "blue"]);
     assert_eq!(stack.get("/stats")["events"]["review"], 0);
 }
@@ -169,7 +182,10 @@ fn every_kind_of_bad_answer_is_retried_and_ends_in_the_flag_failed() {
         ("forbidden", Reply::status(403)),
         ("redirect", Reply::status(302).header("location", "/api/elsewhere")),
         ("slow", found(9, "paid").held_until(&never)),
-        ("huge", Reply::json(json!({ "version": 9, "status": "paid", "pad": "x".repeat(4 << 20) }))),
+        (
+            "huge",
+            Reply::json(json!({ "version": 9, "status": "paid", "pad": "x".repeat(4 << 20) })),
+        ),
         ("html", Reply::status(200).body("<html>")),
         ("stateless", Reply::json(json!({ "version": 9 }))),
         ("lagging", found(1, "paid")),
@@ -198,7 +214,8 @@ fn every_kind_of_bad_answer_is_retried_and_ends_in_the_flag_failed() {
 
     // That a fetch was given up is evidence too, so a rebuild comes to the same.
     let calls = fetches(&stack, "").len();
-    let job = stack.act("/replays", json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" }));
+    let job = stack
+        .act("/replays", json!({ "source": "shop", "mode": "rebuild", "reason": "to compare" }));
     assert_eq!(stack.await_job(&job)["changed"], 0);
     rest(&stack);
     assert_eq!(standing(&stack, "shop", "error"), json!(["paid", []]));
@@ -210,7 +227,8 @@ fn every_kind_of_bad_answer_is_retried_and_ends_in_the_flag_failed() {
 fn an_event_during_the_call_is_decided_at_once_and_the_answer_does_not_undo_it() {
     let patient = "timeout = '2m'";
     let undated = asking("undated", BY_SECONDS, &[patient, RETRY]);
-    let stack = Stack::start(asking("dated", BY_VERSION, &[DATED, patient, RETRY]) + &undated + APP);
+    let stack =
+        Stack::start(asking("dated", BY_VERSION, &[DATED, patient, RETRY]) + &undated + APP);
     for name in ["undated", "dated"] {
         let (gate, entity) = (CancellationToken::new(), fresh());
         answers(&stack, [found(1, "stale").held_until(&gate), found(3, "fresh")]);
@@ -232,7 +250,8 @@ fn an_event_during_the_call_is_decided_at_once_and_the_answer_does_not_undo_it()
 
 #[test]
 fn signals_merge_until_the_fetch_begins() {
-    let (mut stack, gate) = (start(BY_VERSION, &[DATED, "timeout = '2m'"]), CancellationToken::new());
+    let (mut stack, gate) =
+        (start(BY_VERSION, &[DATED, "timeout = '2m'"]), CancellationToken::new());
     answers(&stack, [found(1, "open").held_until(&gate), found(2, "paid")]);
     stack.worker.stop();
     (0..10).for_each(|_| signal(&stack, "shop", "o_1"));
@@ -259,7 +278,10 @@ fn two_workers_share_one_rate_limit() {
     let calls = fetches(&stack, "");
     assert_eq!(calls.len(), 16);
     for (earlier, call) in (0..).zip(calls) {
-        assert!(call.at - began >= Duration::from_millis(100) * earlier, "call {earlier} came too soon");
+        assert!(
+            call.at - began >= Duration::from_millis(100) * earlier,
+            "call {earlier} came too soon"
+        );
     }
 }
 
@@ -267,17 +289,22 @@ fn two_workers_share_one_rate_limit() {
 fn a_call_reads_its_header_file_anew_and_has_the_id_as_one_path_segment() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "Bearer at-start\n").unwrap();
-    let header = format!("headers = {{ Authorization = {{ file = '{}' }} }}", file.path().display());
+    let header =
+        format!("headers = {{ Authorization = {{ file = '{}' }} }}", file.path().display());
     let stack = start(BY_VERSION, &[DATED, &header]);
     answers(&stack, [found(1, "paid")]);
-    for (token, id, segment) in
-        [("Bearer one", "a/../b?c#d", "a%2F..%2Fb%3Fc%23d"), ("Bearer two", "é %2F", "%C3%A9%20%252F")]
-    {
+    for (token, id, segment) in [
+        ("Bearer one", "a/../b?c#d", "a%2F..%2Fb%3Fc%23d"),
+        ("Bearer two", "é %2F", "%C3%A9%20%252F"),
+    ] {
         std::fs::write(&file, format!("{token}\n")).unwrap();
         signal(&stack, "shop", id);
         rest(&stack);
         let call = fetches(&stack, "").pop().unwrap();
-        assert_eq!((call.path, &call.headers["authorization"][..]), (format!("/api/shop/{segment}"), token));
+        assert_eq!(
+            (call.path, &call.headers["authorization"][..]),
+            (format!("/api/shop/{segment}"), token)
+        );
     }
 }
 

@@ -14,7 +14,10 @@ fn two_kinds(keys: &str) -> Stack {
 
 fn signal_parcel(stack: &Stack, id: &str) {
     assert_eq!(
-        stack.post("shop", &json!({ "id": fresh(), "type": "parcel.touched", "data": { "id": id } })),
+        stack.post(
+            "shop",
+            &json!({ "id": fresh(), "type": "parcel.touched", "data": { "id": id } })
+        ),
         200
     );
 }
@@ -23,7 +26,10 @@ fn signal_parcel(stack: &Stack, id: &str) {
 fn an_entity_that_is_signalled_during_every_call_still_moves() {
     let stack = start(BY_SECONDS, &["timeout = '2m'"]);
     let gates = [(); 3].map(|()| CancellationToken::new());
-    answers(&stack, [0, 1, 2].map(|call| found(0, &format!("state {call}")).held_until(&gates[call])));
+    answers(
+        &stack,
+        [0, 1, 2].map(|call| found(0, &format!("state {call}")).held_until(&gates[call])),
+    );
     signal(&stack, "shop", "o_1");
     for (call, gate) in gates[..2].iter().enumerate() {
         until_fetched(&stack, "o_1", call + 1);
@@ -48,7 +54,10 @@ fn the_kinds_of_one_api_share_its_rate_limit() {
     let calls = fetches(&stack, "");
     assert_eq!(calls.len(), 16);
     for (earlier, call) in (0..).zip(calls) {
-        assert!(call.at - began >= Duration::from_millis(100) * earlier, "call {earlier} came too soon");
+        assert!(
+            call.at - began >= Duration::from_millis(100) * earlier,
+            "call {earlier} came too soon"
+        );
     }
 }
 
@@ -58,7 +67,9 @@ fn a_403_that_is_a_limit_holds_back_every_kind_until_its_reset_and_the_backlog_s
     let reset = (jiff::Timestamp::now().as_second() + 1800).to_string();
     answers(
         &stack,
-        [Reply::status(403).header("x-ratelimit-remaining", "0").header("x-ratelimit-reset", &reset)],
+        [Reply::status(403)
+            .header("x-ratelimit-remaining", "0")
+            .header("x-ratelimit-reset", &reset)],
     );
     signal(&stack, "shop", "o_1");
     until("the 403 is recorded", || {
@@ -66,7 +77,10 @@ fn a_403_that_is_a_limit_holds_back_every_kind_until_its_reset_and_the_backlog_s
     });
     signal_parcel(&stack, "p_1");
     stack.decided();
-    assert_eq!(stack.database.count("fetch_gates where next_at > now() + interval '25 minutes'"), 1);
+    assert_eq!(
+        stack.database.count("fetch_gates where next_at > now() + interval '25 minutes'"),
+        1
+    );
 
     stack.database.sql("update fetches set due_at = now() - interval '10 minutes'");
     let backlog = &stack.get("/overview")["sources"][0]["fetches"];
@@ -91,7 +105,10 @@ fn a_flood_of_made_up_ids_delays_neither_known_entities_nor_operators_nor_the_ne
     let settings = asking("shop", BY_SECONDS, &["rate_limit = '10/s'"])
         .replace("event_id =", "split = '/items/*'\nevent_id =");
     let stack = Stack::start(settings + APP);
-    api(&stack, |call| if call.path.contains("junk") { Reply::status(404) } else { found(0, "paid") });
+    api(
+        &stack,
+        |call| if call.path.contains("junk") { Reply::status(404) } else { found(0, "paid") },
+    );
     stack.play("shop", [event("known", 1, "created")]);
     let junk = (0..3000).map(
         |number| json!({ "id": number, "type": "order.touched", "data": { "id": format!("junk{number}") } }),
@@ -99,12 +116,10 @@ fn a_flood_of_made_up_ids_delays_neither_known_entities_nor_operators_nor_the_ne
     stack.play("shop", [json!({ "items": Vec::from_iter(junk) })]);
 
     signal(&stack, "shop", "known");
-    stack.await_job(
-        &stack.act(
-            "/reconciliations",
-            json!({ "source": "shop", "entity_ids": ["asked"], "reason": "a test" }),
-        ),
-    );
+    stack.await_job(&stack.act(
+        "/reconciliations",
+        json!({ "source": "shop", "entity_ids": ["asked"], "reason": "a test" }),
+    ));
     signal(&stack, "shop", "new");
     until("the real ones are answered", || {
         ["known", "asked", "new"].iter().all(|entity| standing(&stack, "shop", entity)[0] == "paid")
@@ -128,7 +143,10 @@ fn an_id_that_never_existed_is_purged_with_the_payloads_and_one_that_did_is_not(
         (json!(["created", ["missing"]]), 0)
     );
     assert_eq!(
-        (stack.database.count("event_keys"), stack.gateway.metric("hookrail_flagged_entities", &[])),
+        (
+            stack.database.count("event_keys"),
+            stack.gateway.metric("hookrail_flagged_entities", &[])
+        ),
         (2, 1.0)
     );
 

@@ -83,7 +83,9 @@ pub fn signed_with(secret: &str, at: i64, body: &[u8]) -> Headers {
 /// Written from the specification, and not with Hookrail's own code.
 pub fn signature(secret: &str, id: &str, at: &str, body: &[u8]) -> String {
     let key = STANDARD.decode(secret.trim_start_matches("whsec_")).unwrap();
-    let mac =
-        Hmac::<Sha256>::new_from_slice(&key).unwrap().chain_update(format!("{id}.{at}.")).chain_update(body);
+    let mac = Hmac::<Sha256>::new_from_slice(&key)
+        .unwrap()
+        .chain_update(format!("{id}.{at}."))
+        .chain_update(body);
     format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes()))
 }

@@ -33,17 +33,30 @@ impl Answer {
     }
 }
 
-pub fn request(method: &str, url: &str, headers: &[(String, String)], body: impl Into<Vec<u8>>) -> Answer {
+pub fn request(
+    method: &str,
+    url: &str,
+    headers: &[(String, String)],
+    body: impl Into<Vec<u8>>,
+) -> Answer {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
         let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        client.timeout(Duration::from_secs(60)).pool_idle_timeout(Duration::from_secs(2)).build().unwrap()
+        client
+            .timeout(Duration::from_secs(60))
+            .pool_idle_timeout(Duration::from_secs(2))
+            .build()
+            .unwrap()
     });
     let answered = block_on(async {
         let request = CLIENT.request(method.parse().unwrap(), url).body(body.into());
-        let response =
-            headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send().await?;
+        let response = headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value))
+            .send()
+            .await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         response.bytes().await.map(|body| Answer { status, headers, body: body.into() })
     });
-    answered.unwrap_or_else(|error| Answer { body: format!("{error:?}").into(), ..Answer::default() })
+    answered
+        .unwrap_or_else(|error| Answer { body: format!("{error:?}").into(), ..Answer::default() })
 }

@@ -67,11 +67,16 @@ pub fn free_port() -> u16 {
 }
 
 /// Runs `work` on all the items from several threads.
-pub fn in_parallel<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     std::thread::scope(|scope| {
         let chunks = items.chunks(items.len().div_ceil(threads).max(1));
-        let running =
-            Vec::from_iter(chunks.map(|chunk| scope.spawn(|| Vec::from_iter(chunk.iter().map(&work)))));
+        let running = Vec::from_iter(
+            chunks.map(|chunk| scope.spawn(|| Vec::from_iter(chunk.iter().map(&work)))),
+        );
         running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     })
 }

@@ -34,8 +34,12 @@ impl Call {
     }
 
     pub fn is_signed_with(&self, secret: &str) -> bool {
-        let expected =
-            signature(secret, &self.headers["webhook-id"], &self.headers["webhook-timestamp"], &self.body);
+        let expected = signature(
+            secret,
+            &self.headers["webhook-id"],
+            &self.headers["webhook-timestamp"],
+            &self.body,
+        );
         self.headers["webhook-signature"].split(' ').any(|signature| signature == expected)
     }
 }
@@ -87,8 +91,10 @@ pub struct Outside {
 
 impl Outside {
     pub fn start() -> Self {
-        let state =
-            Arc::new(Mutex::new(State { calls: Vec::new(), responder: Box::new(|_| Reply::status(200)) }));
+        let state = Arc::new(Mutex::new(State {
+            calls: Vec::new(),
+            responder: Box::new(|_| Reply::status(200)),
+        }));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (url, data) =
             (format!("http://{}", listener.local_addr().unwrap()), web::Data::from(state.clone()));
@@ -128,7 +134,8 @@ impl Outside {
 
     /// The effects that were accepted, repeats included. Each must be signed, under its own id.
     pub fn effects(&self, destination: &str, entity: &str) -> Vec<Value> {
-        let accepted = self.attempts(destination, entity).into_iter().filter(|call| call.status / 100 == 2);
+        let accepted =
+            self.attempts(destination, entity).into_iter().filter(|call| call.status / 100 == 2);
         let check = |call: &Call| {
             assert!(call.is_signed_with(SECRET) && call.json["id"] == call.headers["webhook-id"])
         };
@@ -137,7 +144,8 @@ impl Outside {
 
     /// The revisions that `app` was told of, in order.
     pub fn revisions(&self, entity: &str) -> Vec<u64> {
-        let changes = self.effects("app", entity).into_iter().filter(|effect| effect["type"] == "changed");
+        let changes =
+            self.effects("app", entity).into_iter().filter(|effect| effect["type"] == "changed");
         changes.map(|effect| effect["entity"]["revision"].as_u64().unwrap()).collect()
     }
 }
@@ -148,7 +156,11 @@ impl Drop for Outside {
     }
 }
 
-async fn answer(state: web::Data<Mutex<State>>, request: HttpRequest, body: web::Bytes) -> HttpResponse {
+async fn answer(
+    state: web::Data<Mutex<State>>,
+    request: HttpRequest,
+    body: web::Bytes,
+) -> HttpResponse {
     let headers = request
         .headers()
         .iter()

@@ -83,11 +83,14 @@ impl Process {
     /// The sum of a metric's series that have all these labels, each written `name="value"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         let wanted = |series: &str| {
-            series.split('{').next() == Some(name) && labels.iter().all(|label| series.contains(label))
+            series.split('{').next() == Some(name)
+                && labels.iter().all(|label| series.contains(label))
         };
         let metrics = self.metrics();
-        let samples =
-            metrics.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(series, _)| wanted(series));
+        let samples = metrics
+            .lines()
+            .filter_map(|line| line.rsplit_once(' '))
+            .filter(|(series, _)| wanted(series));
         samples.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
     }
 }
@@ -99,7 +102,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let last = Vec::from_iter(log.lines().rev().take(30));
-            eprintln!("--- {}\n{}", self.log.display(), Vec::from_iter(last.into_iter().rev()).join("\n"));
+            eprintln!(
+                "--- {}\n{}",
+                self.log.display(),
+                Vec::from_iter(last.into_iter().rev()).join("\n")
+            );
         }
     }
 }

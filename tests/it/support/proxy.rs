@@ -37,7 +37,8 @@ impl Proxy {
         Self { url: url.into(), mode, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
-    /// Connections stay open and carry nothing, ever again. So do new ones, until [`mend`](Self::mend).
+    /// Connections stay open and carry nothing, ever again. So do new ones, until
+    /// [`mend`](Self::mend).
     pub fn hang(&self) {
         self.mode.send_replace(Mode::Hang);
     }

@@ -80,8 +80,9 @@ async fn connect(url: &str) -> Result<tokio_postgres::Client, tokio_postgres::Er
 
 fn run(url: &str, sql: &str) -> Result<Vec<Vec<String>>, String> {
     let messages = block_on(async { connect(url).await?.simple_query(sql).await });
-    let messages = messages
-        .map_err(|error| error.as_db_error().map_or(error.to_string(), |error| error.message().into()))?;
+    let messages = messages.map_err(|error| {
+        error.as_db_error().map_or(error.to_string(), |error| error.message().into())
+    })?;
     let text = |message| match message {
         SimpleQueryMessage::Row(row) => {
             Some((0..row.len()).map(|index| row.get(index).unwrap_or_default().into()).collect())
@@ -123,7 +124,12 @@ impl Server {
 
     /// `start`, `stop`, `crash` or `wipe`.
     pub fn act(&self, verb: &str) -> String {
-        output(services().args([verb, self.kind]).arg(self.folder.path()).envs(self.environment.clone()))
+        output(
+            services()
+                .args([verb, self.kind])
+                .arg(self.folder.path())
+                .envs(self.environment.clone()),
+        )
     }
 
     /// Runs `rabbitmqctl`.

@@ -9,13 +9,14 @@ use tempfile::TempDir;
 
 use super::{Answer, Database, OLD_SECRET, Outside, Process, SECRET};
 use super::{
-    amqp_url, block_on, broker_channel, free_port, fresh, hookrail, request, signed, until, until_some,
+    amqp_url, block_on, broker_channel, free_port, fresh, hookrail, request, signed, until,
+    until_some,
 };
 
 /// All that processes are started from. Change a field, and the next process has it.
 pub struct Setup {
-    /// Sources, destinations and more, in which `$outside`, `$secret` and `$old_secret` are filled in.
-    /// It is merged over settings for the servers, and a [`token`] named after each role.
+    /// Sources, destinations and more, in which `$outside`, `$secret` and `$old_secret` are filled
+    /// in. It is merged over settings for the servers, and a [`token`] named after each role.
     pub settings: String,
     /// What the processes connect to, if that is to be a proxy.
     pub database_url: String,
@@ -91,7 +92,9 @@ impl Setup {
              worker = {{ ops_listen = '127.0.0.1:{worker_ops}' }}\n"
         );
         for role in ["viewer", "reader", "operator", "admin"] {
-            base += &format!("tokens.{role} = {{ token = '{role}-token-for-the-tests', role = '{role}' }}\n");
+            base += &format!(
+                "tokens.{role} = {{ token = '{role}-token-for-the-tests', role = '{role}' }}\n"
+            );
         }
         let own = self
             .settings
@@ -101,7 +104,9 @@ impl Setup {
         let mut settings: toml::Table = base.parse().unwrap();
         for (name, value) in own.parse::<toml::Table>().unwrap() {
             match (settings.get_mut(&name), value) {
-                (Some(toml::Value::Table(section)), toml::Value::Table(keys)) => section.extend(keys),
+                (Some(toml::Value::Table(section)), toml::Value::Table(keys)) => {
+                    section.extend(keys)
+                }
                 (_, value) => drop(settings.insert(name, value)),
             }
         }
@@ -122,7 +127,8 @@ impl Setup {
 
 impl Drop for Setup {
     fn drop(&mut self) {
-        let queues = "select prefix || '.partition.' || generate_series(0, partitions - 1) from topologies";
+        let queues =
+            "select prefix || '.partition.' || generate_series(0, partitions - 1) from topologies";
         let Some(channel) = broker_channel(&amqp_url()) else { return };
         for queue in self.database.try_sql(queues).unwrap_or_default().concat() {
             let _ = block_on(channel.queue_delete(queue.into(), Default::default()));
@@ -170,7 +176,12 @@ impl Stack {
     }
 
     /// Posts these bytes with just these headers.
-    pub fn send(&self, source: &str, headers: &[(String, String)], body: impl Into<Vec<u8>>) -> Answer {
+    pub fn send(
+        &self,
+        source: &str,
+        headers: &[(String, String)],
+        body: impl Into<Vec<u8>>,
+    ) -> Answer {
         request("POST", &format!("{}/in/{source}", self.gateway.ingest), headers, body)
     }
 
@@ -219,22 +230,28 @@ impl Stack {
     #[track_caller]
     pub fn await_job(&self, job: &Value) -> Value {
         let path = format!("/jobs/{}", job["id"].as_str().unwrap());
-        let job =
-            until_some("the job ends", || Some(self.get(&path)).filter(|job| job["status"] != "running"));
+        let job = until_some("the job ends", || {
+            Some(self.get(&path)).filter(|job| job["status"] != "running")
+        });
         assert_eq!(job["status"], "done", "{job}");
         job
     }
 
     /// An entity of the kind `order`; null if there is none.
     pub fn entity(&self, source: &str, id: &str) -> Value {
-        let answer =
-            self.call("admin", "GET", &format!("/entities/{source}/order/{}", escaped(id)), Value::Null);
+        let answer = self.call(
+            "admin",
+            "GET",
+            &format!("/entities/{source}/order/{}", escaped(id)),
+            Value::Null,
+        );
         if answer.status == 404 { Value::Null } else { success(answer) }
     }
 
     /// An entity's events, oldest first.
     pub fn events(&self, source: &str, entity: &str) -> Vec<Value> {
-        let page = self.get(&format!("/events?source={source}&entity_id={}&limit=1000", escaped(entity)));
+        let page =
+            self.get(&format!("/events?source={source}&entity_id={}&limit=1000", escaped(entity)));
         let mut events = page["items"].as_array().unwrap().clone();
         events.sort_by_key(|event| event["id"].to_string());
         events
@@ -242,10 +259,11 @@ impl Stack {
 
     /// The same as `status` or `status (reason)`.
     pub fn outcomes(&self, source: &str, entity: &str) -> Vec<String> {
-        let outcome = |event: &Value| match (event["status"].as_str().unwrap(), event["reason"].as_str()) {
-            (status, Some(reason)) => format!("{status} ({reason})"),
-            (status, None) => status.into(),
-        };
+        let outcome =
+            |event: &Value| match (event["status"].as_str().unwrap(), event["reason"].as_str()) {
+                (status, Some(reason)) => format!("{status} ({reason})"),
+                (status, None) => status.into(),
+            };
         self.events(source, entity).iter().map(outcome).collect()
     }
 

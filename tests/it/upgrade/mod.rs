@@ -1,4 +1,5 @@
-//! A database that the release with schema 2 made, and left work in. `scripts/check fixture` wrote `schema-2/`.
+//! A database that the release with schema 2 made, and left work in. `scripts/check fixture` wrote
+//! `schema-2/`.
 
 use serde_json::{Value, json};
 
@@ -40,9 +41,10 @@ fn upgraded() -> Stack {
 /// Where `now` has lost or changed something of `then`. It may have more keys.
 fn losses(path: String, then: &Value, now: &Value) -> Vec<String> {
     match (then, now) {
-        (Value::Object(then), Value::Object(_)) => {
-            then.iter().flat_map(|(key, value)| losses(format!("{path}/{key}"), value, &now[key])).collect()
-        }
+        (Value::Object(then), Value::Object(_)) => then
+            .iter()
+            .flat_map(|(key, value)| losses(format!("{path}/{key}"), value, &now[key]))
+            .collect(),
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).flat_map(|(then, now)| losses(path.clone(), then, now)).collect()
         }
@@ -148,7 +150,8 @@ fn a_retry_of_any_delivery_is_a_duplicate() {
     let told = told_after(&stack, || {
         for delivery in lines(include_str!("schema-2/deliveries.jsonl")) {
             let body = delivery["body"].as_str().unwrap();
-            let answer = stack.send(delivery["source"].as_str().unwrap(), &signed(body.as_bytes()), body);
+            let answer =
+                stack.send(delivery["source"].as_str().unwrap(), &signed(body.as_bytes()), body);
             assert_eq!(answer.status, 200);
         }
     });
@@ -160,13 +163,14 @@ fn a_rebuild_tells_only_what_the_release_had_lost() {
     let stack = upgraded();
     let told = told_after(&stack, || {
         for source in ["shop", "stripe", "adyen", "chargebee", "whatsapp"] {
-            stack.await_job(
-                &stack
-                    .act("/replays", json!({ "source": source, "mode": "rebuild", "reason": "to compare" })),
-            );
+            stack.await_job(&stack.act(
+                "/replays",
+                json!({ "source": source, "mode": "rebuild", "reason": "to compare" }),
+            ));
         }
     });
-    // A payment taken for a message, the failed event, and the product that its price's deletion took along.
+    // A payment taken for a message, the failed event, and the product that its price's deletion
+    // took along.
     assert_eq!(told, ["fact  null", "changed failed 2", "changed own:live:product:gold 1"]);
     assert_eq!(stack.get("/entities?source=whatsapp&flagged=true")["items"], json!([]));
 }
@@ -177,7 +181,10 @@ fn under_corrected_ids_an_older_event_is_still_late_and_a_newer_one_finds_its_en
     let stripe = |account: Option<&str>, name: &str, id: &str, at: u64| {
         let object = json!({ "id": id, "object": name.split('.').next(), "n": at });
         let mut event = json!({ "id": fresh(), "object": "event", "type": name, "created": 1_760_000_000 + at, "livemode": true, "data": { "object": object } });
-        event.as_object_mut().unwrap().extend(account.map(|account| ("context".into(), account.into())));
+        event
+            .as_object_mut()
+            .unwrap()
+            .extend(account.map(|account| ("context".into(), account.into())));
         event
     };
     let older = [
@@ -187,7 +194,8 @@ fn under_corrected_ids_an_older_event_is_still_late_and_a_newer_one_finds_its_en
     ];
     assert_eq!(told_after(&stack, || stack.play("stripe", older)), [""; 0]);
 
-    let newer = ["acct_eu", "acct_us"].map(|account| stripe(Some(account), "product.updated", "silver", 90));
+    let newer = ["acct_eu", "acct_us"]
+        .map(|account| stripe(Some(account), "product.updated", "silver", 90));
     assert_eq!(
         told_after(&stack, || stack.play("stripe", newer)),
         ["changed acct_us:live:product:silver 1", "changed silver 3"]

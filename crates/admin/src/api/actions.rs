@@ -1,4 +1,5 @@
-//! Every POST. There is a handler for each scope of action, and each declared route gets the one that fits.
+//! Every POST. There is a handler for each scope of action, and each declared route gets the one
+//! that fits.
 //!
 //! A handler's `utoipa::path` is a template for those routes, and its comment is added to theirs.
 
@@ -15,7 +16,8 @@ use utoipa::openapi::{HttpMethod, Paths};
 
 use super::extract::{Body, Id};
 use crate::service::{
-    BulkRequest, BulkResult, Decided, Destination, EraseRequest, Receipt, ReplayRequest, ReviewRequest, Why,
+    BulkRequest, BulkResult, Decided, Destination, EraseRequest, Receipt, ReplayRequest,
+    ReviewRequest, Why,
 };
 use crate::{Actor, Admin, Result};
 
@@ -56,7 +58,10 @@ fn serve(action: &Action, route: &Route) -> Option<(Resource, &'static str)> {
 fn routes() -> impl Iterator<Item = (&'static Action, &'static Route)> {
     let mut routes = IndexMap::new();
     for action in ACTIONS {
-        action.routes.iter().for_each(|route| _ = routes.entry(route.path).or_insert((*action, route)));
+        action
+            .routes
+            .iter()
+            .for_each(|route| _ = routes.entry(route.path).or_insert((*action, route)));
     }
     routes.into_values()
 }
@@ -70,8 +75,8 @@ pub(super) fn openapi() -> utoipa::openapi::OpenApi {
     let mut document = Templates::openapi();
     let templates = std::mem::replace(&mut document.paths, Paths::new());
     for (action, route) in routes() {
-        let template =
-            serve(action, route).and_then(|(_, name)| templates.get_path_operation(name, HttpMethod::Post));
+        let template = serve(action, route)
+            .and_then(|(_, name)| templates.get_path_operation(name, HttpMethod::Post));
         if let Some(template) = template {
             let operation = describe(action, route, template.clone());
             document.paths.add_path_operation(route.path, vec![HttpMethod::Post], operation);
@@ -87,7 +92,8 @@ fn describe(action: &Action, route: &Route, mut operation: Operation) -> Operati
         false => one.consequence.into(),
     };
     let role = format!("Needs the role `{}`.", action.role);
-    let parts = ACTIONS.iter().filter(shares).map(effect).chain([role]).chain(operation.summary.take());
+    let parts =
+        ACTIONS.iter().filter(shares).map(effect).chain([role]).chain(operation.summary.take());
     operation.description = Some(parts.collect::<Vec<_>>().join(" "));
     operation.summary = Some(action.summary.into());
     operation.operation_id = Some(route.operation.into());
@@ -157,7 +163,8 @@ async fn change_effects(
     admin.retry_or_skip_all(&actor, **action, &request).await.map(Json)
 }
 
-/// Takes this one effect. 409 if it has ended, or for a retry of a change that a later one has overtaken.
+/// Takes this one effect. 409 if it has ended, or for a retry of a change that a later one has
+/// overtaken.
 #[utoipa::path(
     post, path = "change_effect",
     params(Id),
@@ -210,7 +217,11 @@ async fn cancel_job(
     request_body = EraseRequest,
     responses((status = OK, body = Receipt)),
 )]
-async fn erase(actor: Actor, admin: Data<Admin>, Body(request): Body<EraseRequest>) -> Result<Json<Receipt>> {
+async fn erase(
+    actor: Actor,
+    admin: Data<Admin>,
+    Body(request): Body<EraseRequest>,
+) -> Result<Json<Receipt>> {
     admin.erase(&actor, request).await.map(Json)
 }
 
@@ -233,9 +244,11 @@ mod tests {
         for action in ACTIONS {
             for (index, route) in action.routes.iter().enumerate() {
                 let body = &document["paths"][route.path]["post"]["requestBody"];
-                let schema = body["content"]["application/json"]["schema"]["$ref"].as_str().unwrap();
+                let schema =
+                    body["content"]["application/json"]["schema"]["$ref"].as_str().unwrap();
                 let keys = &document.pointer(&schema[1..]).unwrap()["properties"];
-                let in_body = if index == 0 && !route.names_one() { action.parameters } else { &[] };
+                let in_body =
+                    if index == 0 && !route.names_one() { action.parameters } else { &[] };
                 let dry_run = action.dry_run.filter(|_| index == 0).map(|_| "dry_run");
                 for name in in_body.iter().map(|one| one.name).chain(dry_run).chain(["reason"]) {
                     assert!(keys.get(name).is_some(), "{} does not take {name}", route.path);

@@ -26,7 +26,11 @@ pub async fn deliveries(
 }
 
 /// A delivery with its events
-#[utoipa::path(get, path = "/deliveries/{id}", params(Id), responses((status = OK, body = DeliveryDetail)))]
+#[utoipa::path(
+    get, path = "/deliveries/{id}",
+    params(Id),
+    responses((status = OK, body = DeliveryDetail)),
+)]
 pub async fn delivery(
     actor: Actor,
     admin: Data<Admin>,
@@ -50,7 +54,8 @@ pub async fn delivery_body(
     path: Path<Id>,
     Query(purpose): Query<Purpose>,
 ) -> Result<HttpResponse> {
-    let bytes = admin.payload(&actor, Payload::Delivery, path.id, purpose.reason.as_deref()).await?;
+    let bytes =
+        admin.payload(&actor, Payload::Delivery, path.id, purpose.reason.as_deref()).await?;
     Ok(download(format!("{}.bin", path.id), "application/octet-stream", bytes))
 }
 
@@ -68,5 +73,7 @@ pub async fn delivery_headers(
     path: Path<Id>,
     Query(purpose): Query<Purpose>,
 ) -> Result<Json<Items<Header>>> {
-    Ok(Json(Items { items: admin.delivery_headers(&actor, path.id, purpose.reason.as_deref()).await? }))
+    Ok(Json(Items {
+        items: admin.delivery_headers(&actor, path.id, purpose.reason.as_deref()).await?,
+    }))
 }

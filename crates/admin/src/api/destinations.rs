@@ -8,7 +8,11 @@ use crate::{Actor, Admin, Result};
 
 /// Each destination's backlog, last error, limits and breaker
 #[utoipa::path(get, path = "/destinations", responses((status = OK, body = Items<Destination>)))]
-pub async fn destinations(actor: Actor, admin: Data<Admin>, _: NoQuery) -> Result<Json<Items<Destination>>> {
+pub async fn destinations(
+    actor: Actor,
+    admin: Data<Admin>,
+    _: NoQuery,
+) -> Result<Json<Items<Destination>>> {
     Ok(Json(Items { items: admin.destinations(&actor).await? }))
 }
 

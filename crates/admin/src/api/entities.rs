@@ -63,20 +63,30 @@ pub async fn entity(
     Query(purpose): Query<Purpose>,
 ) -> Result<Json<EntityWithData>> {
     let EntityPath { source, kind, id } = path.into_inner();
-    admin.entity_with_data(&actor, &EntityKey { source, kind, id }, purpose.reason.as_deref()).await.map(Json)
+    admin
+        .entity_with_data(&actor, &EntityKey { source, kind, id }, purpose.reason.as_deref())
+        .await
+        .map(Json)
 }
 
 /// An entity, named in the query
 ///
 /// For ids that clients and proxies would alter in a path, such as `..`.
-#[utoipa::path(get, path = "/entity", params(EntityQuery), responses((status = OK, body = EntityWithData)))]
+#[utoipa::path(
+    get, path = "/entity",
+    params(EntityQuery),
+    responses((status = OK, body = EntityWithData)),
+)]
 pub async fn entity_by_query(
     actor: Actor,
     admin: Data<Admin>,
     Query(query): Query<EntityQuery>,
 ) -> Result<Json<EntityWithData>> {
     let EntityQuery { source, kind, id, reason } = query;
-    admin.entity_with_data(&actor, &EntityKey { source, kind, id }, reason.as_deref()).await.map(Json)
+    admin
+        .entity_with_data(&actor, &EntityKey { source, kind, id }, reason.as_deref())
+        .await
+        .map(Json)
 }
 
 /// An entity's events in arrival and logical order, with decisions, evidence and effects
@@ -114,7 +124,11 @@ pub async fn answer_body(
 /// The receipts of erasures, newest first
 ///
 /// Needs the role `operator`.
-#[utoipa::path(get, path = "/erasures", params(PageQuery), responses((status = OK, body = Page<Receipt>)))]
+#[utoipa::path(
+    get, path = "/erasures",
+    params(PageQuery),
+    responses((status = OK, body = Page<Receipt>)),
+)]
 pub async fn erasures(
     actor: Actor,
     admin: Data<Admin>,

@@ -26,7 +26,11 @@ pub async fn events(
 }
 
 /// An event with its deliveries, decisions and effects
-#[utoipa::path(get, path = "/events/{id}", params(Id), responses((status = OK, body = EventDetail)))]
+#[utoipa::path(
+    get, path = "/events/{id}",
+    params(Id),
+    responses((status = OK, body = EventDetail)),
+)]
 pub async fn event(
     actor: Actor,
     admin: Data<Admin>,

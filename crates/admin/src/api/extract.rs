@@ -65,8 +65,10 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
     type Future = Pin<Box<dyn Future<Output = Result<Self>>>>;
 
     fn from_request(request: &HttpRequest, payload: &mut dev::Payload) -> Self::Future {
-        let (query, payload) =
-            (query::parse::<Nothing>(request.query_string()), web::Payload::from_request(request, payload));
+        let (query, payload) = (
+            query::parse::<Nothing>(request.query_string()),
+            web::Payload::from_request(request, payload),
+        );
         Box::pin(async move {
             query?;
             let bytes = body::receive(payload.await.map_err(body::cut_off)?, BODY_BYTES).await?;
@@ -85,7 +87,8 @@ fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     if !json.starts_with(b"{") {
         return Err(Error::Invalid("the body must be a JSON object".into()));
     }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(query::invalid)
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
+        .map_err(query::invalid)
 }
 
 #[derive(Deserialize)]

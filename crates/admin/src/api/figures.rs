@@ -38,23 +38,38 @@ pub async fn me(actor: Actor, _: NoQuery) -> Json<Actor> {
 }
 
 /// Each source's and destination's figures, now and over time
-#[utoipa::path(get, path = "/overview", params(OverviewQuery), responses((status = OK, body = Overview)))]
+#[utoipa::path(
+    get, path = "/overview",
+    params(OverviewQuery),
+    responses((status = OK, body = Overview)),
+)]
 pub async fn overview(
     actor: Actor,
     admin: Data<Admin>,
     Query(query): Query<OverviewQuery>,
 ) -> Result<Json<Overview>> {
-    admin.overview(&actor, query.source.as_deref(), query.window.unwrap_or_default()).await.map(Json)
+    admin
+        .overview(&actor, query.source.as_deref(), query.window.unwrap_or_default())
+        .await
+        .map(Json)
 }
 
 /// Exact counts of events and effects by status
 #[utoipa::path(get, path = "/stats", params(OfSource), responses((status = OK, body = Stats)))]
-pub async fn stats(actor: Actor, admin: Data<Admin>, Query(of): Query<OfSource>) -> Result<Json<Stats>> {
+pub async fn stats(
+    actor: Actor,
+    admin: Data<Admin>,
+    Query(of): Query<OfSource>,
+) -> Result<Json<Stats>> {
     admin.stats(&actor, of.source.as_deref()).await.map(Json)
 }
 
 /// The types and states that the rules do not know, with counts
-#[utoipa::path(get, path = "/unknowns", params(OfSource), responses((status = OK, body = Unknowns)))]
+#[utoipa::path(
+    get, path = "/unknowns",
+    params(OfSource),
+    responses((status = OK, body = Unknowns)),
+)]
 pub async fn unknowns(
     actor: Actor,
     admin: Data<Admin>,

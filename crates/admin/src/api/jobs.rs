@@ -27,12 +27,21 @@ pub async fn replays(
 ///
 /// A replay is a job: `/jobs/{id}` has its items, and cancels it.
 #[utoipa::path(get, path = "/replays/{id}", params(Id), responses((status = OK, body = Job)))]
-pub async fn replay(actor: Actor, admin: Data<Admin>, path: Path<Id>, _: NoQuery) -> Result<Json<Job>> {
+pub async fn replay(
+    actor: Actor,
+    admin: Data<Admin>,
+    path: Path<Id>,
+    _: NoQuery,
+) -> Result<Json<Job>> {
     admin.job(&actor, path.id).await.map(Json)
 }
 
 /// All jobs, newest first
-#[utoipa::path(get, path = "/jobs", params(JobFilter, PageQuery), responses((status = OK, body = Page<Job>)))]
+#[utoipa::path(
+    get, path = "/jobs",
+    params(JobFilter, PageQuery),
+    responses((status = OK, body = Page<Job>)),
+)]
 pub async fn jobs(
     actor: Actor,
     admin: Data<Admin>,
@@ -43,7 +52,12 @@ pub async fn jobs(
 
 /// A job's progress
 #[utoipa::path(get, path = "/jobs/{id}", params(Id), responses((status = OK, body = Job)))]
-pub async fn job(actor: Actor, admin: Data<Admin>, path: Path<Id>, _: NoQuery) -> Result<Json<Job>> {
+pub async fn job(
+    actor: Actor,
+    admin: Data<Admin>,
+    path: Path<Id>,
+    _: NoQuery,
+) -> Result<Json<Job>> {
     admin.job(&actor, path.id).await.map(Json)
 }
 

@@ -1,4 +1,5 @@
-//! `/api/v1`: each handler takes a request apart, calls one method of [`crate::Admin`], and answers.
+//! `/api/v1`: each handler takes a request apart, calls one method of [`crate::Admin`], and
+//! answers.
 
 mod actions;
 mod deliveries;

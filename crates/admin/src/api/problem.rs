@@ -26,7 +26,9 @@ impl ResponseError for Error {
         let status = self.status();
         let mut response = HttpResponse::build(status);
         match status {
-            StatusCode::UNAUTHORIZED => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::UNAUTHORIZED => {
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
             StatusCode::SERVICE_UNAVAILABLE => response.insert_header((header::RETRY_AFTER, "5")),
             _ => &mut response,
         };

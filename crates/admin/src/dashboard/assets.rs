@@ -36,7 +36,13 @@ pub async fn serve(request: HttpRequest) -> Result<HttpResponse> {
         _ => return Err(super::no_page(&request)),
     };
     // During an upgrade, an old gateway may be asked for the new release's assets.
-    let caching =
-        if request.query_string() == version() { "max-age=31536000, immutable" } else { "no-store" };
-    Ok(HttpResponse::Ok().content_type(media_type).insert_header((header::CACHE_CONTROL, caching)).body(text))
+    let caching = if request.query_string() == version() {
+        "max-age=31536000, immutable"
+    } else {
+        "no-store"
+    };
+    Ok(HttpResponse::Ok()
+        .content_type(media_type)
+        .insert_header((header::CACHE_CONTROL, caching))
+        .body(text))
 }

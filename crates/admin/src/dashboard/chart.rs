@@ -30,7 +30,11 @@ struct Bar {
 }
 
 impl Chart {
-    pub fn of(series: &[Figures], pick: impl Fn(&Figures) -> f64, say: impl Fn(f64) -> String) -> Self {
+    pub fn of(
+        series: &[Figures],
+        pick: impl Fn(&Figures) -> f64,
+        say: impl Fn(f64) -> String,
+    ) -> Self {
         let peak = series.iter().map(&pick).fold(0.0, f64::max);
         let bar = |(index, point): (usize, &Figures)| Bar {
             x: index * STEP,
@@ -44,11 +48,22 @@ impl Chart {
             address: String::new(),
             width: series.len() * STEP,
             peak: (peak > 0.0).then(|| say(peak)),
-            bars: series.iter().enumerate().filter(|(_, point)| pick(point) > 0.0).map(bar).collect(),
+            bars: series
+                .iter()
+                .enumerate()
+                .filter(|(_, point)| pick(point) > 0.0)
+                .map(bar)
+                .collect(),
         }
     }
 
-    pub fn titled(self, label: &'static str, value: String, tone: &'static str, address: &str) -> Self {
+    pub fn titled(
+        self,
+        label: &'static str,
+        value: String,
+        tone: &'static str,
+        address: &str,
+    ) -> Self {
         Self { label, value, tone, address: address.into(), ..self }
     }
 }

@@ -21,12 +21,15 @@ pub const SIGN_IN: Jar = Jar { name: "hookrail_sign_in", lifetime: Duration::fro
 pub const NOTICE: Jar = Jar { name: "hookrail_notice", lifetime: Duration::from_mins(1) };
 
 impl Jar {
-    /// Other programs on this host set cookies too, and a malformed one of theirs must not hide ours.
+    /// Other programs on this host set cookies too, and a malformed one of theirs must not hide
+    /// ours.
     pub fn get(self, request: &HttpRequest) -> Option<Vec<u8>> {
         let prefix = format!("{}=", self.name_for(request));
         let lines = request.headers().get_all(header::COOKIE);
         let mut pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        URL_SAFE_NO_PAD.decode(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(prefix.as_bytes()))?).ok()
+        URL_SAFE_NO_PAD
+            .decode(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(prefix.as_bytes()))?)
+            .ok()
     }
 
     /// `Lax`, so that a link in an alert opens signed in.

@@ -31,7 +31,8 @@ pub async fn as_page(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<BoxBody>> {
     let response = next.call(request).await?.map_into_boxed_body();
-    let Some(error) = response.response().error().and_then(|error| error.as_error::<Error>()) else {
+    let Some(error) = response.response().error().and_then(|error| error.as_error::<Error>())
+    else {
         return Ok(response);
     };
     let page = page(response.request(), error.status(), error.to_string()).await?;

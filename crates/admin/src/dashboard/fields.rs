@@ -64,12 +64,15 @@ impl Field {
         self.value = params.get(self.name).unwrap_or_default().into();
         match &mut self.control {
             Control::Time => {
-                let time = params.time(self.name).map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string());
+                let time = params
+                    .time(self.name)
+                    .map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string());
                 self.value = time.unwrap_or_default();
             }
             // A value that is not on offer must not quietly become "any", which is a wider scope.
             Control::Choice(_, options)
-                if params.has(self.name) && !options.iter().any(|(value, _)| *value == self.value) =>
+                if params.has(self.name)
+                    && !options.iter().any(|(value, _)| *value == self.value) =>
             {
                 options.push((self.value.clone(), self.value.clone()));
             }
@@ -104,7 +107,9 @@ pub struct Pager {
 
 impl Visit {
     pub fn filters(&self, first: Vec<Field>, more: Vec<Field>) -> Filters {
-        let fill = |fields: Vec<Field>| fields.into_iter().map(|field| field.filled(&self.query)).collect();
+        let fill = |fields: Vec<Field>| {
+            fields.into_iter().map(|field| field.filled(&self.query)).collect()
+        };
         let narrowed = !self.query.without(&["limit"]).is_empty();
         Filters { path: self.request.path().into(), first: fill(first), more: fill(more), narrowed }
     }

@@ -58,7 +58,11 @@ pub struct Layout<'a> {
 }
 
 impl Visit {
-    pub fn page(&self, section: impl Into<Option<Section>>, title: impl Into<String>) -> Layout<'_> {
+    pub fn page(
+        &self,
+        section: impl Into<Option<Section>>,
+        title: impl Into<String>,
+    ) -> Layout<'_> {
         Layout {
             visit: self,
             section: section.into(),
@@ -92,7 +96,12 @@ impl Layout<'_> {
         Self { refresh: seconds.into(), ..self }
     }
 
-    pub fn offer_if(mut self, fits: bool, action: impl Into<&'static Action>, about: &Params) -> Self {
+    pub fn offer_if(
+        mut self,
+        fits: bool,
+        action: impl Into<&'static Action>,
+        about: &Params,
+    ) -> Self {
         self.offers.extend(self.visit.offer(action, about).filter(|_| fits));
         self
     }
@@ -107,7 +116,8 @@ impl Layout<'_> {
     }
 
     fn sections(&self) -> Vec<Section> {
-        let open = |section: &Section| *section != Section::Audit || self.visit.actor.may(Role::Operator);
+        let open =
+            |section: &Section| *section != Section::Audit || self.visit.actor.may(Role::Operator);
         Section::VARIANTS.iter().copied().filter(open).collect()
     }
 

@@ -24,11 +24,14 @@ use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, PathConfig, get, post};
 use actix_web::{HttpRequest, HttpResponse};
 
-use self::pages::{audit, deliveries, effects, entities, events, jobs, overview, review, rules, search};
+use self::pages::{
+    audit, deliveries, effects, entities, events, jobs, overview, review, rules, search,
+};
 use crate::{Error, Result};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
+                      'none'";
 
 /// It takes every path, so it is mounted last.
 pub(crate) fn scope() -> impl HttpServiceFactory {

@@ -76,9 +76,15 @@ impl Params {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let zoned =
-            |params: Self, name| self.time(name).map(|time| params.with(name, time)).unwrap_or(params);
-        query::parse(&["since", "until"].into_iter().fold(self.without(&["cursor", "limit"]), zoned).encode())
+        let zoned = |params: Self, name| {
+            self.time(name).map(|time| params.with(name, time)).unwrap_or(params)
+        };
+        query::parse(
+            &["since", "until"]
+                .into_iter()
+                .fold(self.without(&["cursor", "limit"]), zoned)
+                .encode(),
+        )
     }
 
     pub fn page(&self, usual_limit: usize) -> Result<PageQuery> {
@@ -97,9 +103,12 @@ mod tests {
 
     #[test]
     fn a_time_without_a_zone_is_utc() {
-        for text in
-            ["2027-01-15T03:00", "2027-01-15 03:00:00", "2027-01-15T05:00:00+02:00", " 2027-01-15T03:00Z "]
-        {
+        for text in [
+            "2027-01-15T03:00",
+            "2027-01-15 03:00:00",
+            "2027-01-15T05:00:00+02:00",
+            " 2027-01-15T03:00Z ",
+        ] {
             let time = Params::new().with("since", text).time("since");
             assert_eq!(time.unwrap().to_string(), "2027-01-15T03:00:00Z", "{text}");
         }
@@ -109,6 +118,9 @@ mod tests {
     fn any_text_survives_an_address() {
         let id = "../a/b?c=d&e#f %2F+\r\n\0é";
         let address = Params::new().with("id", id).at("/entity");
-        assert_eq!(Params::decode(address.strip_prefix("/entity?").unwrap().as_bytes()).get("id"), Some(id));
+        assert_eq!(
+            Params::decode(address.strip_prefix("/entity?").unwrap().as_bytes()).get("id"),
+            Some(id)
+        );
     }
 }

@@ -35,7 +35,8 @@ impl CookieSecret {
         URL_SAFE_NO_PAD.encode(Sha256::new_with_prefix("form").chain_update(self.0).finalize())
     }
 
-    /// Another port of this host can plant a cookie, so the browser's word on the origin counts too.
+    /// Another port of this host can plant a cookie, so the browser's word on the origin counts
+    /// too.
     pub fn check(&self, request: &HttpRequest, form: &Params) -> Result<()> {
         let site = request.headers().get("sec-fetch-site");
         let ours = site.is_none_or(|site| site == "same-origin" || site == "none");

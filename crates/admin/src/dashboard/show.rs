@@ -18,7 +18,8 @@ pub trait Count {
 impl Count for i64 {
     fn grouped(&self) -> String {
         let digits = self.unsigned_abs().to_string();
-        let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+        let groups: Vec<_> =
+            digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
         format!("{}{}", if *self < 0 { "-" } else { "" }, groups.join(","))
     }
 }
@@ -66,7 +67,8 @@ impl Moment for Timestamp {
     fn clock(&self) -> String {
         let year = |time: Self| time.strftime("%Y").to_string();
         let this_year = year(*self) == year(Self::now());
-        self.strftime(if this_year { "%b %-d, %H:%M:%S" } else { "%b %-d %Y, %H:%M:%S" }).to_string()
+        self.strftime(if this_year { "%b %-d, %H:%M:%S" } else { "%b %-d %Y, %H:%M:%S" })
+            .to_string()
     }
 
     fn relative(&self) -> String {
@@ -115,9 +117,18 @@ macro_rules! tones {
 }
 
 tones! {
-    Status { Self::Applied => "good", Self::Pending | Self::Held => "busy", Self::Review => "warn", Self::Failed => "bad", Self::Ignored => "quiet" }
-    EffectStatus { Self::Delivered => "good", Self::Pending => "busy", Self::Dead => "bad", Self::Skipped => "quiet" }
-    JobStatus { Self::Done => "good", Self::Running => "busy", Self::Failed => "bad", Self::Cancelled => "quiet" }
+    Status {
+        Self::Applied => "good", Self::Pending | Self::Held => "busy", Self::Review => "warn",
+        Self::Failed => "bad", Self::Ignored => "quiet"
+    }
+    EffectStatus {
+        Self::Delivered => "good", Self::Pending => "busy",
+        Self::Dead => "bad", Self::Skipped => "quiet"
+    }
+    JobStatus {
+        Self::Done => "good", Self::Running => "busy",
+        Self::Failed => "bad", Self::Cancelled => "quiet"
+    }
     ItemResult { Self::Changed => "good", Self::Skipped => "warn", Self::Unchanged => "quiet" }
     Flag { Self::Failed => "bad", _ => "warn" }
     Verdict { Self::Accepted => "good", Self::Lagging | Self::Overtaken => "quiet", _ => "warn" }
@@ -147,17 +158,22 @@ pub fn reason(reason: &Reason) -> &'static str {
 
 pub fn flag(flag: &Flag) -> &'static str {
     match flag {
-        Flag::Ambiguous => "Which of its events is the newest cannot be known. Apply that one, or reconcile.",
+        Flag::Ambiguous => {
+            "Which of its events is the newest cannot be known. Apply that one, or reconcile."
+        }
         Flag::Conflict => "An event contradicts it. Apply or dismiss that event, or reconcile.",
         Flag::Failed => {
-            "An event or a fetch failed until its retries ran out. Mend the cause, then replay the event, or reconcile."
+            "An event or a fetch failed until its retries ran out. Mend the cause, then replay \
+             the event, or reconcile."
         }
         Flag::Gap => {
-            "A number of its sequence has not arrived. Have it sent again, reconcile, or skip the gap."
+            "A number of its sequence has not arrived. Have it sent again, reconcile, or skip the \
+             gap."
         }
         Flag::Missing => "The provider's API does not know it.",
         Flag::Unread => {
-            "An event that may be newer could not be read. Mend the rules and replay, or dismiss it."
+            "An event that may be newer could not be read. Mend the rules and replay, or dismiss \
+             it."
         }
     }
 }
@@ -168,11 +184,21 @@ mod tests {
 
     #[test]
     fn a_span_never_rounds_up_to_its_next_unit() {
-        let spans =
-            [0.0, 0.0001, 0.04, 0.9999, 9.99, 59.7, 3599.6, 22_320.0, 90_000.0].map(|seconds| seconds.span());
+        let spans = [0.0, 0.0001, 0.04, 0.9999, 9.99, 59.7, 3599.6, 22_320.0, 90_000.0]
+            .map(|seconds| seconds.span());
         assert_eq!(
             spans,
-            ["0 s", "1 ms", "40 ms", "1.0 s", "10 s", "1 min", "1 h 0 min", "6 h 12 min", "1 d 1 h"]
+            [
+                "0 s",
+                "1 ms",
+                "40 ms",
+                "1.0 s",
+                "10 s",
+                "1 min",
+                "1 h 0 min",
+                "6 h 12 min",
+                "1 d 1 h"
+            ]
         );
     }
 

@@ -24,11 +24,20 @@ pub async fn ask(admin: Data<Admin>, request: HttpRequest) -> Result<HttpRespons
     form(&admin, &request, &Params::decode(request.query_string().as_bytes()), StatusCode::OK, None)
 }
 
-pub async fn enter(admin: Data<Admin>, request: HttpRequest, body: Payload) -> Result<HttpResponse> {
+pub async fn enter(
+    admin: Data<Admin>,
+    request: HttpRequest,
+    body: Payload,
+) -> Result<HttpResponse> {
     let fields = Params::read(body).await?;
     let refuse = |status, why| form(&admin, &request, &fields, status, Some(why));
-    if CookieSecret::from(SIGN_IN, &request).is_none_or(|secret| secret.check(&request, &fields).is_err()) {
-        return refuse(StatusCode::FORBIDDEN, "The form was out of date, or cookies are blocked. Try again.");
+    if CookieSecret::from(SIGN_IN, &request)
+        .is_none_or(|secret| secret.check(&request, &fields).is_err())
+    {
+        return refuse(
+            StatusCode::FORBIDDEN,
+            "The form was out of date, or cookies are blocked. Try again.",
+        );
     }
     let Ok(actor) = admin.authenticate(fields.get("token").unwrap_or_default().trim()) else {
         return refuse(StatusCode::UNAUTHORIZED, "That is none of the tokens in the settings.");
@@ -58,12 +67,14 @@ fn form(
     // Kept if there is one, so that the form in another tab still works.
     let secret = CookieSecret::from(SIGN_IN, request).map_or_else(CookieSecret::new, Ok)?;
     let has_tokens = !admin.settings.current().tokens.is_empty();
-    let page = SignIn { proof: secret.proof(), next: local(fields.get("next")), refusal, has_tokens };
+    let page =
+        SignIn { proof: secret.proof(), next: local(fields.get("next")), refusal, has_tokens };
     Ok(html(status).cookie(SIGN_IN.set(request, &secret.0)).body(page.render()?))
 }
 
 /// A path of this site, or else `/`. A browser reads `\` as `/` and drops tabs and line ends.
 fn local(next: Option<&str>) -> &str {
     let plain = |next: &str| next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    next.filter(|next| next.starts_with('/') && !next.starts_with("//") && plain(next)).unwrap_or("/")
+    next.filter(|next| next.starts_with('/') && !next.starts_with("//") && plain(next))
+        .unwrap_or("/")
 }

@@ -1,5 +1,5 @@
-//! An entity's picture: its events as they arrived on the left, as they happened on the right, and a
-//! strand from each to itself. Strands cross where the provider sent events out of order.
+//! An entity's picture: its events as they arrived on the left, as they happened on the right, and
+//! a strand from each to itself. Strands cross where the provider sent events out of order.
 
 use hookrail_core::enums::Order;
 use hookrail_core::rules::Kind;
@@ -55,13 +55,17 @@ impl<'a> Timeline<'a> {
         let logical: Vec<_> = history.logical_order.iter().filter_map(index).collect();
         let position = |index: usize| events[index].event.position.as_deref();
         let marks_are_positions = order != Some(Order::Timestamp)
-            && logical.iter().all(|index| position(*index).is_some_and(|text| text.len() <= MARK_CHARACTERS));
+            && logical
+                .iter()
+                .all(|index| position(*index).is_some_and(|text| text.len() <= MARK_CHARACTERS));
 
         let (mut left, mut right) = (Vec::new(), Vec::new());
         let sequence = kind.filter(|kind| kind.is_ordered_by(Order::Sequence));
         let mut expected = sequence.filter(|_| whole).map(|kind| kind.first().0);
         for (row, index) in happened(events.len(), &logical).into_iter().enumerate() {
-            if let Some(number) = sequence.and(position(index)).and_then(|text| text.parse::<i128>().ok()) {
+            if let Some(number) =
+                sequence.and(position(index)).and_then(|text| text.parse::<i128>().ok())
+            {
                 if let Some(first) = expected.filter(|first| *first < number) {
                     let gap = gap(history, first, number - 1, whole);
                     left.push(gap.clone());
@@ -81,16 +85,25 @@ impl<'a> Timeline<'a> {
             })
         });
         let strand = |(index, arrival): (usize, &'a Arrival)| {
-            let row_in =
-                |rows: &[Row]| rows.iter().position(|row| matches!(row, Row::Event(at) if *at == index));
+            let row_in = |rows: &[Row]| {
+                rows.iter().position(|row| matches!(row, Row::Event(at) if *at == index))
+            };
             let mark = match logical.iter().position(|at| *at == index) {
                 Some(_) if marks_are_positions => position(index).unwrap_or_default().into(),
                 Some(rank) => (rank + 1).to_string(),
                 None => "–".into(),
             };
-            let caused = history.effects.iter().filter(|effect| effect.event_id == Some(arrival.event.id));
+            let caused =
+                history.effects.iter().filter(|effect| effect.event_id == Some(arrival.event.id));
             let (from, to) = (row_in(&left).unwrap_or(index), row_in(&right).unwrap_or(index));
-            Strand { arrival, mark, from, to, effects: caused.collect(), is_current: current == Some(index) }
+            Strand {
+                arrival,
+                mark,
+                from,
+                to,
+                effects: caused.collect(),
+                is_current: current == Some(index),
+            }
         };
         let strands = events.iter().enumerate().map(strand).collect();
         Self { strands, left, right, order, marks_are_positions, out_of_order: overtaken(&logical) }
@@ -110,22 +123,30 @@ impl Strand<'_> {
 
     /// The decision before the present one, if it was another.
     fn earlier(&self) -> Option<&Decision> {
-        self.arrival.decisions.iter().rev().find(|decision| decision.status != self.arrival.event.status)
+        self.arrival
+            .decisions
+            .iter()
+            .rev()
+            .find(|decision| decision.status != self.arrival.event.status)
     }
 
     fn why(&self) -> String {
         let event = &self.arrival.event;
         let why = match (&event.detail, &event.reason, self.earlier()) {
-            // Their details tell where the entity stood then, which beside the picture would read as now.
+            // Their details tell where the entity stood then, which beside the picture would read
+            // as now.
             (_, Some(reason @ (Reason::Late | Reason::Gap)), _) => show::reason(reason),
             (Some(detail), ..) => detail,
             (_, Some(reason), _) => show::reason(reason),
             (.., Some(earlier)) if earlier.status == Status::Held => "Waited for an earlier number",
             _ if event.status == Status::Pending => "Waits for a worker",
-            _ if !event.meaning.writes() => return format!("A {}, which is never late.", event.meaning),
+            _ if !event.meaning.writes() => {
+                return format!("A {}, which is never late.", event.meaning);
+            }
             _ => return String::new(),
         };
-        let asker = self.arrival.decisions.last().and_then(|decision| decision.requested_by.as_ref());
+        let asker =
+            self.arrival.decisions.last().and_then(|decision| decision.requested_by.as_ref());
         show::sentence(&asker.map_or(why.into(), |asker| format!("{why} ({asker})")))
     }
 }
@@ -133,7 +154,9 @@ impl Strand<'_> {
 /// The event in each row on the right. One without a position stays in the row of its arrival.
 fn happened(count: usize, logical: &[usize]) -> Vec<usize> {
     let mut placed = logical.iter().copied();
-    (0..count).map(|row| logical.contains(&row).then(|| placed.next()).flatten().unwrap_or(row)).collect()
+    (0..count)
+        .map(|row| logical.contains(&row).then(|| placed.next()).flatten().unwrap_or(row))
+        .collect()
 }
 
 /// How many events arrived after one that happened later.
@@ -147,15 +170,20 @@ fn overtaken(logical: &[usize]) -> usize {
 
 fn gap(history: &History, first: i128, last: i128, whole: bool) -> Row {
     let flagged = history.entity.as_ref().is_some_and(|entity| entity.flags.contains(&Flag::Gap));
-    let reached = history.entity.as_ref().and_then(|entity| entity.position.as_ref()?.parse::<i128>().ok());
+    let reached =
+        history.entity.as_ref().and_then(|entity| entity.position.as_ref()?.parse::<i128>().ok());
     let (why, tone) = match (whole, flagged) {
         (false, _) => ("Not among the events shown", "quiet"),
-        (true, true) if reached.is_none_or(|reached| reached < first) => ("Has not arrived", "warn"),
+        (true, true) if reached.is_none_or(|reached| reached < first) => {
+            ("Has not arrived", "warn")
+        }
         (true, true) => ("Has not arrived, and later events went on without it", "warn"),
         (true, false) => ("Never arrived, and is no longer waited for", "quiet"),
     };
     Row::Gap {
-        numbers: if first == last { first.to_string() } else { format!("{first}–{last}") }, why, tone
+        numbers: if first == last { first.to_string() } else { format!("{first}–{last}") },
+        why,
+        tone,
     }
 }
 
@@ -170,6 +198,9 @@ mod tests {
 
     #[test]
     fn an_event_is_out_of_order_if_a_newer_one_came_before_it() {
-        assert_eq!([&[0, 1, 2][..], &[0, 2, 1], &[2, 1, 0], &[1, 2, 0]].map(overtaken), [0, 1, 2, 2]);
+        assert_eq!(
+            [&[0, 1, 2][..], &[0, 2, 1], &[2, 1, 0], &[1, 2, 0]].map(overtaken),
+            [0, 1, 2, 2]
+        );
     }
 }

@@ -46,7 +46,8 @@ impl Visit {
             None => secret.actor(&admin).await?,
         };
         request.extensions_mut().insert(actor.clone());
-        let (settings, query) = (admin.settings.current(), Params::decode(request.query_string().as_bytes()));
+        let (settings, query) =
+            (admin.settings.current(), Params::decode(request.query_string().as_bytes()));
         Ok(Self { admin, settings, actor, secret, query, request })
     }
 

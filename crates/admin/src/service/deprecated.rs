@@ -24,7 +24,8 @@ enums! {
 
 impl From<ReviewAction> for JobAction {
     fn from(action: ReviewAction) -> Self {
-        [Self::Apply, Self::Dismiss, Self::SkipGap, Self::SkipGaps, Self::Reconcile][action as usize]
+        [Self::Apply, Self::Dismiss, Self::SkipGap, Self::SkipGaps, Self::Reconcile]
+            [action as usize]
     }
 }
 
@@ -53,22 +54,44 @@ impl Ruling {
 
 impl Admin {
     #[deprecated(note = "use `start_job`")]
-    pub async fn review(&self, actor: &Actor, action: ReviewAction, request: ReviewRequest) -> Result<Job> {
+    pub async fn review(
+        &self,
+        actor: &Actor,
+        action: ReviewAction,
+        request: ReviewRequest,
+    ) -> Result<Job> {
         self.start_job(actor, action.into(), request).await
     }
 
     #[deprecated(note = "use `decide_event`")]
-    pub async fn rule_on(&self, actor: &Actor, id: Uuid, ruling: Ruling, reason: &str) -> Result<Decided> {
+    pub async fn rule_on(
+        &self,
+        actor: &Actor,
+        id: Uuid,
+        ruling: Ruling,
+        reason: &str,
+    ) -> Result<Decided> {
         self.decide_event(actor, ruling.into(), id, reason).await
     }
 
     #[deprecated(note = "use `retry_or_skip`")]
-    pub async fn mend_effect(&self, actor: &Actor, mend: Mend, id: Uuid, reason: &str) -> Result<Effect> {
+    pub async fn mend_effect(
+        &self,
+        actor: &Actor,
+        mend: Mend,
+        id: Uuid,
+        reason: &str,
+    ) -> Result<Effect> {
         self.retry_or_skip(actor, mend, id, reason).await
     }
 
     #[deprecated(note = "use `retry_or_skip_all`")]
-    pub async fn mend_effects(&self, actor: &Actor, mend: Mend, request: &BulkRequest) -> Result<BulkResult> {
+    pub async fn mend_effects(
+        &self,
+        actor: &Actor,
+        mend: Mend,
+        request: &BulkRequest,
+    ) -> Result<BulkResult> {
         self.retry_or_skip_all(actor, mend, request).await
     }
 }

@@ -71,17 +71,26 @@ impl Admin {
             Act::Pause => destinations::pause(&mut tx, name, actor.name()).await?,
             _ => destinations::resume(&mut tx, name).await?,
         };
-        conclude(tx, entry(actor, act, name, reason), known.then_some(()).ok_or_else(|| not_found(name)))
-            .await?;
+        conclude(
+            tx,
+            entry(actor, act, name, reason),
+            known.then_some(()).ok_or_else(|| not_found(name)),
+        )
+        .await?;
         self.destination(actor, name).await
     }
 
     pub(super) async fn check_destination(&self, name: Option<&str>) -> Result<()> {
-        let Some(name) = name.filter(|name| !self.settings.current().destinations.contains_key(*name)) else {
+        let Some(name) =
+            name.filter(|name| !self.settings.current().destinations.contains_key(*name))
+        else {
             return Ok(());
         };
-        let known =
-            gauges::read(&self.store).await?.destinations.iter().any(|destination| destination.name == name);
+        let known = gauges::read(&self.store)
+            .await?
+            .destinations
+            .iter()
+            .any(|destination| destination.name == name);
         known.then_some(()).ok_or_else(|| Error::Invalid(not_found(name).to_string()))
     }
 

@@ -85,14 +85,21 @@ impl BulkRequest {
                 "status: only pending and dead effects can be retried or skipped".into(),
             ));
         }
-        // A skip loses effects for good, so it takes those that are still being tried only when told to.
-        let unsaid = (action == EffectAction::Skip && self.ids.is_empty()).then_some(EffectStatus::Dead);
+        // A skip loses effects for good, so it takes those that are still being tried only when
+        // told to.
+        let unsaid =
+            (action == EffectAction::Skip && self.ids.is_empty()).then_some(EffectStatus::Dead);
         Ok(EffectFilter { status: self.status.or(unsaid), ..filter })
     }
 }
 
 impl Admin {
-    pub async fn effects(&self, _: &Actor, filter: &EffectFilter, page: &PageQuery) -> Result<Page<Effect>> {
+    pub async fn effects(
+        &self,
+        _: &Actor,
+        filter: &EffectFilter,
+        page: &PageQuery,
+    ) -> Result<Page<Effect>> {
         self.check_effect_filter(filter).await?;
         Ok(effects::list(&self.store, filter, page.checked()?).await?)
     }
@@ -111,11 +118,13 @@ impl Admin {
     ) -> Result<Effect> {
         actor.authorize(action.into(), false)?;
         let reason = checked_reason(reason)?;
-        let read =
-            async || effects::get(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")));
+        let read = async || {
+            effects::get(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")))
+        };
         let refusal = match read().await?.status {
             EffectStatus::Dead if action == EffectAction::Retry => {
-                "a later change of its entity has been sent, so this one would move the application backwards; skip it"
+                "a later change of its entity has been sent, so this one would move the \
+                 application backwards; skip it"
             }
             EffectStatus::Skipped => "the effect was skipped",
             _ => "the effect has been delivered",
@@ -141,11 +150,15 @@ impl Admin {
         self.check_effect_filter(&filter).await?;
         let wanted = Unfinished { filter: &filter, ids: &request.ids, after: request.cursor };
         if request.dry_run {
-            return Ok(BulkResult { remaining: wanted.count(&self.store).await?, ..BulkResult::default() });
+            return Ok(BulkResult {
+                remaining: wanted.count(&self.store).await?,
+                ..BulkResult::default()
+            });
         }
         let ids = wanted.next(&self.store, PER_CALL).await?;
         let detail =
-            serde_json::json!({ "filter": filter, "ids": request.ids, "matched": ids.len() }).to_string();
+            serde_json::json!({ "filter": filter, "ids": request.ids, "matched": ids.len() })
+                .to_string();
         let target = filter.destination.as_deref().unwrap_or("effects");
         // The entry comes first, so that it is there whichever of the batches are committed.
         let mut tx = self.store.begin().await?;

@@ -44,7 +44,15 @@ struct Detail {
 
 impl Detail {
     fn receipt(self, id: i64, at: Timestamp, erased_by: String, reason: String) -> Receipt {
-        Receipt { id, at, erased_by, reason, source: self.source, entity: self.entity, erased: self.erased }
+        Receipt {
+            id,
+            at,
+            erased_by,
+            reason,
+            source: self.source,
+            entity: self.entity,
+            erased: self.erased,
+        }
     }
 }
 
@@ -59,7 +67,11 @@ impl Admin {
             return Err(key.not_found());
         };
         let target = key.target();
-        let detail = Detail { source: key.source, entity: EntityName { kind: key.kind, id: key.id }, erased };
+        let detail = Detail {
+            source: key.source,
+            entity: EntityName { kind: key.kind, id: key.id },
+            erased,
+        };
         let text = serde_json::to_string(&detail)?;
         let (id, at) = audit::append(
             &mut tx,

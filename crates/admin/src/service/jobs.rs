@@ -43,7 +43,12 @@ impl Admin {
     }
 
     /// If the request names one event or entity, this may wait briefly for the job to end.
-    pub async fn start_job(&self, actor: &Actor, action: Action, request: ReviewRequest) -> Result<Job> {
+    pub async fn start_job(
+        &self,
+        actor: &Actor,
+        action: Action,
+        request: ReviewRequest,
+    ) -> Result<Job> {
         self.run_job(actor, request.for_job(action)).await
     }
 
@@ -64,15 +69,19 @@ impl Admin {
     ) -> Result<Decided> {
         actor.authorize(action.act(), false)?;
         let read = async || {
-            events::get(&self.store, event_id).await?.ok_or(Error::NotFound(format!("event {event_id}")))
+            events::get(&self.store, event_id)
+                .await?
+                .ok_or(Error::NotFound(format!("event {event_id}")))
         };
         let event = read().await?;
         check_eligible(action, &event)?;
         let (source, reason) = (event.source, reason.into());
-        let request = ReviewRequest { source, reason, event_id: Some(event_id), ..Default::default() };
+        let request =
+            ReviewRequest { source, reason, event_id: Some(event_id), ..Default::default() };
         let job = self.start_job(actor, action, request).await?;
         let first = Paging { limit: 1, after: None };
-        let item = reports::items(&self.store, job.id, &ItemFilter::default(), first).await?.items.pop();
+        let item =
+            reports::items(&self.store, job.id, &ItemFilter::default(), first).await?.items.pop();
         Ok(Decided { job, event: read().await?, item })
     }
 
@@ -82,9 +91,15 @@ impl Admin {
     }
 
     /// The jobs that are replays or rebuilds.
-    pub async fn replays(&self, _: &Actor, filter: &JobFilter, page: &PageQuery) -> Result<Page<Job>> {
+    pub async fn replays(
+        &self,
+        _: &Actor,
+        filter: &JobFilter,
+        page: &PageQuery,
+    ) -> Result<Page<Job>> {
         self.check_source(filter.source.as_deref()).await?;
-        Ok(reports::list(&self.store, filter, &[Action::Replay, Action::Rebuild], page.checked()?).await?)
+        Ok(reports::list(&self.store, filter, &[Action::Replay, Action::Rebuild], page.checked()?)
+            .await?)
     }
 
     pub async fn job(&self, _: &Actor, id: Uuid) -> Result<Job> {
@@ -109,7 +124,8 @@ impl Admin {
         self.job(actor, id).await?;
         let mut tx = self.store.begin().await?;
         let ended = jobs::end(&mut tx, id, JobStatus::Cancelled, None).await?;
-        let done = ended.then_some(()).ok_or(Error::Conflict(format!("the job {id} has already ended")));
+        let done =
+            ended.then_some(()).ok_or(Error::Conflict(format!("the job {id} has already ended")));
         conclude(tx, entry(actor, Act::Cancel, &id.to_string(), reason), done).await?;
         self.job(actor, id).await
     }
@@ -133,7 +149,9 @@ impl Admin {
             return Err(refusal);
         }
         let JobRequest { action, source, scope, dry_run, .. } = request;
-        let detail = serde_json::json!({ "source": source, "handler_version": version, "dry_run": dry_run, "scope": scope });
+        let detail = serde_json::json!({
+            "source": source, "handler_version": version, "dry_run": dry_run, "scope": scope,
+        });
         let job = NewJob {
             action,
             source,
@@ -171,7 +189,9 @@ pub fn is_eligible(action: Action, event: &Event) -> bool {
     let ignored = event.status == Status::Ignored && !event.erased;
     match action.selection().events {
         Eligible::Unapplied | Eligible::OpenOrNamed => open || ignored,
-        Eligible::OpenOrUnknownState => open || ignored && event.reason == Some(Reason::UnknownState),
+        Eligible::OpenOrUnknownState => {
+            open || ignored && event.reason == Some(Reason::UnknownState)
+        }
         Eligible::All => true,
         Eligible::OfEntities => event.entity.is_some(),
     }
@@ -184,16 +204,20 @@ pub fn check_eligible(action: Action, event: &Event) -> Result<()> {
     is_eligible(action, event).then_some(()).ok_or(Error::Conflict(refusal))
 }
 
-/// A fetch makes the entity that it names, so its kind is not guessed for an id that another kind has.
+/// A fetch makes the entity that it names, so its kind is not guessed for an id that another kind
+/// has.
 async fn checked(tx: &mut Tx, request: &mut JobRequest, rules: &Rules) -> Result<()> {
-    let guesses = request.action.selection().kinds == Kinds::Fetched && request.scope.kind.is_none();
+    let guesses =
+        request.action.selection().kinds == Kinds::Fetched && request.scope.kind.is_none();
     request.check(rules)?;
     let Some(guessed) = request.scope.kind.as_ref().filter(|_| guesses) else { return Ok(()) };
     for kind in rules.entities.keys().filter(|kind| *kind != guessed) {
-        let named = request.scope.entity_ids.iter().map(|id| Subject::of_entity(&request.source, kind, id));
+        let named =
+            request.scope.entity_ids.iter().map(|id| Subject::of_entity(&request.source, kind, id));
         if let Some(other) = entities::load(tx, &named.collect::<Vec<_>>()).await?.pop() {
             return Err(Error::Invalid(format!(
-                "kind: {:?} is of the kind {kind}, which has no `reconcile`; to fetch it as {guessed}, give that kind",
+                "kind: {:?} is of the kind {kind}, which has no `reconcile`; to fetch it as \
+                 {guessed}, give that kind",
                 other.id
             )));
         }

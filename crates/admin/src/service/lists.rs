@@ -5,7 +5,9 @@ use hookrail_core::event::Subject;
 use hookrail_store::reports::Page;
 use hookrail_store::reports::audit::{self, AuditEntry, AuditFilter};
 use hookrail_store::reports::deliveries::{self, Delivery, DeliveryDetail, DeliveryFilter};
-use hookrail_store::reports::entities::{self, Entity, EntityFilter, Reconciliation, ReconciliationFilter};
+use hookrail_store::reports::entities::{
+    self, Entity, EntityFilter, Reconciliation, ReconciliationFilter,
+};
 use hookrail_store::reports::events::{self, Event, EventDetail, EventFilter};
 use hookrail_store::reports::figures::{self, Stats, Unknowns};
 use hookrail_store::reports::handlers::{self, HandlerVersion};
@@ -17,9 +19,15 @@ use crate::query::PageQuery;
 use crate::{Actor, Admin, Error, Result};
 
 impl Admin {
-    pub async fn events(&self, _: &Actor, filter: &EventFilter, page: &PageQuery) -> Result<Page<Event>> {
+    pub async fn events(
+        &self,
+        _: &Actor,
+        filter: &EventFilter,
+        page: &PageQuery,
+    ) -> Result<Page<Event>> {
         self.check_source(filter.source.as_deref()).await?;
-        let subjects = filter.entity_id.as_ref().map(|id| self.possible_subjects(id)).unwrap_or_default();
+        let subjects =
+            filter.entity_id.as_ref().map(|id| self.possible_subjects(id)).unwrap_or_default();
         Ok(events::list(&self.store, filter, &subjects, page.checked()?).await?)
     }
 
@@ -41,7 +49,12 @@ impl Admin {
         deliveries::detail(&self.store, id).await?.ok_or(Error::NotFound(format!("delivery {id}")))
     }
 
-    pub async fn entities(&self, _: &Actor, filter: &EntityFilter, page: &PageQuery) -> Result<Page<Entity>> {
+    pub async fn entities(
+        &self,
+        _: &Actor,
+        filter: &EntityFilter,
+        page: &PageQuery,
+    ) -> Result<Page<Entity>> {
         self.check_source(filter.source.as_deref()).await?;
         Ok(entities::list(&self.store, filter, page.checked()?).await?)
     }
@@ -52,7 +65,9 @@ impl Admin {
     }
 
     pub async fn history(&self, _: &Actor, key: &EntityKey, page: &PageQuery) -> Result<History> {
-        history::read(&self.store, key.subject(), page.checked()?).await?.ok_or_else(|| key.not_found())
+        history::read(&self.store, key.subject(), page.checked()?)
+            .await?
+            .ok_or_else(|| key.not_found())
     }
 
     pub async fn reconciliations(
@@ -82,7 +97,8 @@ impl Admin {
 
     pub async fn handler(&self, _: &Actor, source: &str, version: &str) -> Result<HandlerVersion> {
         let found = self.versions(Some(source), Some(version)).await?.pop();
-        found.ok_or(Error::NotFound(format!("handler version {version:?} of the source {source:?}")))
+        found
+            .ok_or(Error::NotFound(format!("handler version {version:?} of the source {source:?}")))
     }
 
     pub async fn audit_log(
@@ -95,10 +111,17 @@ impl Admin {
         Ok(audit::list(&self.store, filter, page.checked()?).await?)
     }
 
-    async fn versions(&self, source: Option<&str>, version: Option<&str>) -> Result<Vec<HandlerVersion>> {
+    async fn versions(
+        &self,
+        source: Option<&str>,
+        version: Option<&str>,
+    ) -> Result<Vec<HandlerVersion>> {
         let settings = self.settings.current();
-        let current: Vec<_> =
-            settings.sources.iter().map(|(name, source)| (&**name, &*source.handler.version)).collect();
+        let current: Vec<_> = settings
+            .sources
+            .iter()
+            .map(|(name, source)| (&**name, &*source.handler.version))
+            .collect();
         Ok(handlers::list(&self.store, source, version, &current).await?)
     }
 
@@ -109,7 +132,12 @@ impl Admin {
             .sources
             .iter()
             .flat_map(|(name, source)| {
-                source.handler.rules.entities.keys().map(move |kind| Subject::of_entity(name, kind, id))
+                source
+                    .handler
+                    .rules
+                    .entities
+                    .keys()
+                    .map(move |kind| Subject::of_entity(name, kind, id))
             })
             .collect()
     }

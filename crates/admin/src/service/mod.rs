@@ -84,7 +84,9 @@ fn checked_reason(reason: &str) -> Result<&str> {
 }
 
 /// An empty list would otherwise mean no filter, and so everything.
-fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     let list = Some(Vec::deserialize(deserializer)?).filter(|list| !list.is_empty());
     list.ok_or(serde::de::Error::custom("name at least one, or leave the key out"))
 }
@@ -110,7 +112,9 @@ impl Admin {
     async fn check_source(&self, source: Option<&str>) -> Result<()> {
         let Some(name) = source else { return Ok(()) };
         match self.settings.current().source(name) {
-            Err(why) if !handlers::knows_source(&self.store, name).await? => Err(Error::Invalid(why)),
+            Err(why) if !handlers::knows_source(&self.store, name).await? => {
+                Err(Error::Invalid(why))
+            }
             _ => Ok(()),
         }
     }

@@ -96,12 +96,21 @@ pub struct SourceOverview {
 }
 
 impl Admin {
-    pub async fn overview(&self, _: &Actor, source: Option<&str>, window: Window) -> Result<Overview> {
+    pub async fn overview(
+        &self,
+        _: &Actor,
+        source: Option<&str>,
+        window: Window,
+    ) -> Result<Overview> {
         self.check_source(source).await?;
         let (gauges, (step, steps)) = (gauges::read(&self.store).await?, window.steps());
         let mut sources = Vec::new();
-        for (name, settings) in
-            self.settings.current().sources.iter().filter(|(name, _)| source.is_none_or(|only| only == *name))
+        for (name, settings) in self
+            .settings
+            .current()
+            .sources
+            .iter()
+            .filter(|(name, _)| source.is_none_or(|only| only == *name))
         {
             let Some(SourceGauges { queue_age, retrying, last_delivery_at, .. }) =
                 gauges.sources.iter().find(|found| found.name == *name)
@@ -135,16 +144,28 @@ impl Admin {
             });
         }
         let destinations = self.describe_destinations(&gauges);
-        Ok(Overview { window, step_seconds: step.as_secs(), workers: gauges.workers, sources, destinations })
+        Ok(Overview {
+            window,
+            step_seconds: step.as_secs(),
+            workers: gauges.workers,
+            sources,
+            destinations,
+        })
     }
 }
 
-fn count_events(gauges: &Gauges, name: &str, wanted: impl Fn(Option<Reason>) -> bool) -> EventCounts {
+fn count_events(
+    gauges: &Gauges,
+    name: &str,
+    wanted: impl Fn(Option<Reason>) -> bool,
+) -> EventCounts {
     let count = |of| {
         let rows = gauges.events.iter();
-        rows.filter(|(source, status, reason, _)| source == name && *status == of && wanted(*reason))
-            .map(|row| row.3)
-            .sum()
+        rows.filter(|(source, status, reason, _)| {
+            source == name && *status == of && wanted(*reason)
+        })
+        .map(|row| row.3)
+        .sum()
     };
     EventCounts {
         pending: count(Status::Pending),

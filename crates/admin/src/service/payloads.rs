@@ -44,7 +44,8 @@ pub struct Header {
     pub value: String,
 }
 
-/// A transaction in which an actor may read payloads. Nothing read leaves before its entry is committed.
+/// A transaction in which an actor may read payloads. Nothing read leaves before its entry is
+/// committed.
 struct AuditedRead<'a> {
     tx: Tx,
     actor: &'a Actor,
@@ -54,7 +55,13 @@ struct AuditedRead<'a> {
 impl AuditedRead<'_> {
     async fn finish(mut self, saw_any: bool, action: Act, target: &str) -> Result<()> {
         if saw_any {
-            let entry = Entry { actor: self.actor.name(), action, target, reason: self.reason, detail: None };
+            let entry = Entry {
+                actor: self.actor.name(),
+                action,
+                target,
+                reason: self.reason,
+                detail: None,
+            };
             audit::append(&mut self.tx, entry).await?;
         }
         Ok(self.tx.commit().await?)
@@ -81,7 +88,9 @@ impl Admin {
         let mut reading = self.begin_reading(actor, reason).await?;
         let tx = &mut reading.tx;
         let (kept, action, noun) = match of {
-            Payload::Delivery => (payloads::delivery_body(tx, id).await?, Act::ReadDelivery, "delivery"),
+            Payload::Delivery => {
+                (payloads::delivery_body(tx, id).await?, Act::ReadDelivery, "delivery")
+            }
             Payload::Event => (payloads::event(tx, id).await?, Act::ReadEvent, "event"),
             Payload::Effect => (payloads::effect(tx, id).await?, Act::ReadEffect, "effect"),
             Payload::Answer => (payloads::answer(tx, id).await?, Act::ReadAnswer, "answer"),
@@ -99,7 +108,10 @@ impl Admin {
         let mut reading = self.begin_reading(actor, reason).await?;
         let kept = payloads::delivery_headers(&mut reading.tx, id).await?;
         let headers = reading.hand_over(kept, Act::ReadDelivery, "delivery", id).await?;
-        Ok(headers.iter().map(|(name, value)| Header { name: name.into(), value: value.into() }).collect())
+        Ok(headers
+            .iter()
+            .map(|(name, value)| Header { name: name.into(), value: value.into() })
+            .collect())
     }
 
     /// A viewer gets it without the data.
@@ -110,7 +122,11 @@ impl Admin {
         reason: Option<&str>,
     ) -> Result<EntityWithData> {
         if !actor.may(READS) {
-            return Ok(EntityWithData { entity: self.entity(actor, key).await?, data: None, redacted: true });
+            return Ok(EntityWithData {
+                entity: self.entity(actor, key).await?,
+                data: None,
+                redacted: true,
+            });
         }
         let mut reading = self.begin_reading(actor, reason).await?;
         let found = payloads::entity(&mut reading.tx, key.subject()).await?;
@@ -135,7 +151,11 @@ impl Admin {
         Ok(detail)
     }
 
-    async fn begin_reading<'a>(&self, actor: &'a Actor, reason: Option<&'a str>) -> Result<AuditedRead<'a>> {
+    async fn begin_reading<'a>(
+        &self,
+        actor: &'a Actor,
+        reason: Option<&'a str>,
+    ) -> Result<AuditedRead<'a>> {
         actor.require(READS)?;
         let reason = reason.map(checked_reason).transpose()?;
         Ok(AuditedRead { tx: self.store.begin().await?, actor, reason })

@@ -17,7 +17,8 @@ use crate::{Error, Result};
 const NAMED: usize = 10_000;
 
 enums! {
-    /// A replay decides again what was not applied. A rebuild computes entities anew from all their evidence.
+    /// A replay decides again what was not applied. A rebuild computes entities anew from all their
+    /// evidence.
     #[derive(Default, ToSchema)]
     pub enum Mode { #[default] Replay, Rebuild }
 }
@@ -118,12 +119,16 @@ impl JobRequest {
         if scope.since.zip(scope.until).is_some_and(|(since, until)| since >= until) {
             return refuse("since: it must be before `until`".into());
         }
-        if let Some(needed) = selection.flag.filter(|needed| scope.flag.is_some_and(|flag| flag != *needed)) {
+        if let Some(needed) =
+            selection.flag.filter(|needed| scope.flag.is_some_and(|flag| flag != *needed))
+        {
             return refuse(format!("flag: only entities that have `{needed}` have one to skip"));
         }
         let decides = !matches!(selection.events, Eligible::All | Eligible::OfEntities);
         if decides && scope.status == Some(Status::Applied) {
-            return refuse("status: an applied event is not decided again; rebuild its entity".into());
+            return refuse(
+                "status: an applied event is not decided again; rebuild its entity".into(),
+            );
         }
         let names = |wanted: &dyn Fn(&Kind) -> bool| {
             rules

@@ -78,7 +78,8 @@ actions! {
             command: Some("replay --rebuild"),
             label: "Rebuild",
             title: "Rebuild entities",
-            summary: "Compute the entities anew from all their evidence, to mend what a wrong rule did",
+            summary: "Compute the entities anew from all their evidence, to mend what a wrong \
+                rule did",
             consequence: "Computes entities anew from all their evidence, to mend what a wrong \
                 rule did. Each one that differs gets one effect; no fact is sent again.",
             is_grave: false,
@@ -208,7 +209,8 @@ actions! {
             command: Some("effects skip"),
             label: "Skip",
             title: "Skip effects",
-            summary: "Give up on dead effects, or by status on pending ones, so that later ones go on",
+            summary: "Give up on dead effects, or by status on pending ones, so that later ones \
+                go on",
             consequence: "Gives up on effects, so that their entities' later ones go on. The \
                 application never gets them. A filter takes only dead ones, unless it names a \
                 status.",
@@ -322,12 +324,22 @@ macro_rules! job_parameters {
 
 const IN_A_SOURCE: &[Parameter] = job_parameters![];
 const ONE_EVENT_OR_MANY: &[Parameter] = job_parameters![EVENT.written("EVENT")];
-const UNDER_ANY_RULES: &[Parameter] = job_parameters![EVENT, HANDLER_VERSION.or("The present rules")];
+const UNDER_ANY_RULES: &[Parameter] =
+    job_parameters![EVENT, HANDLER_VERSION.or("The present rules")];
 const ONE_DESTINATION: &[Parameter] =
     &[Parameter { help: "As the settings name it", ..DESTINATION.required().written("NAME") }];
 
 const fn effects(unset_status: &'static str) -> [Parameter; 8] {
-    [EFFECTS, DESTINATION, EFFECT_STATUS.or(unset_status), SOURCE, ENTITY, EFFECT_TYPE, SINCE, UNTIL]
+    [
+        EFFECTS,
+        DESTINATION,
+        EFFECT_STATUS.or(unset_status),
+        SOURCE,
+        ENTITY,
+        EFFECT_TYPE,
+        SINCE,
+        UNTIL,
+    ]
 }
 
 const fn events(events: Eligible) -> Selection {

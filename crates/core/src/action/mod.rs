@@ -50,8 +50,8 @@ impl From<Act> for &'static Action {
     }
 }
 
-/// What an action is about. The API, the dashboard and the command line have code for each of these,
-/// and none for any one job.
+/// What an action is about. The API, the dashboard and the command line have code for each of
+/// these, and none for any one job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ActionScope {
     /// Events or entities of one source, which workers go through.
@@ -124,7 +124,8 @@ pub struct Selection {
 /// An event is open while it is in review, held or failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Eligible {
-    /// Those that were decided and not applied. A dismissal stands, unless the scope asks for just those.
+    /// Those that were decided and not applied. A dismissal stands, unless the scope asks for just
+    /// those.
     Unapplied,
     /// Open ones, and ignored ones too if the scope names an event or a status.
     OpenOrNamed,

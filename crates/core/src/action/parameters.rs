@@ -26,7 +26,8 @@ pub enum Input {
     Source,
     Destination,
     HandlerVersion,
-    /// One id in a form. A command takes any number, from a file too, and sends them as `entity_ids`.
+    /// One id in a form. A command takes any number, from a file too, and sends them as
+    /// `entity_ids`.
     Entities,
     /// A UUID, or several. A form has no control for them: they come with the link to it.
     Id,
@@ -57,7 +58,10 @@ impl Parameter {
 }
 
 macro_rules! parameters {
-    ($($constant:ident: $name:literal, $label:literal, $input:expr, $argument:literal, $help:literal;)*) => {$(
+    ($(
+        $constant:ident: $name:literal, $label:literal, $input:expr,
+        $argument:literal, $help:literal;
+    )*) => {$(
         pub const $constant: Parameter = Parameter {
             name: $name,
             label: $label,
@@ -75,7 +79,8 @@ parameters! {
     ENTITY: "entity_id", "Entity id", Input::Text, "--entity ID", "About this entity";
     ENTITIES: "entity_id", "Entity id", Input::Entities, "--entity ID",
         "This entity; repeat it for several";
-    FLAG: "flag", "Entity's flag", Input::OneOf(all::<Flag>), "--flag FLAG", "Entities with this flag";
+    FLAG: "flag", "Entity's flag", Input::OneOf(all::<Flag>), "--flag FLAG",
+        "Entities with this flag";
     EVENT: "event_id", "Event", Input::Id, "--event ID", "Only this event";
     EVENT_TYPE: "type", "Event type", Input::Text, "--type TYPE", "Events of this type";
     EVENT_STATUS: "status", "Event's status", Input::OneOf(all::<Status>), "--status STATUS",

@@ -1,8 +1,8 @@
 //! The body of an effect.
 //!
-//! It is put together from stored parts at each attempt, so that a payload is kept once and not once
-//! per destination. Every attempt must send the same bytes, across upgrades too: a change of this
-//! shape may apply only to effects made after it.
+//! It is put together from stored parts at each attempt, so that a payload is kept once and not
+//! once per destination. Every attempt must send the same bytes, across upgrades too: a change of
+//! this shape may apply only to effects made after it.
 
 use serde::Serialize;
 use uuid::Uuid;

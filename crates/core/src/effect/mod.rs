@@ -42,34 +42,45 @@ pub fn owed<'a>(
     let changes = step.change.iter().map(|change| (EffectType::Changed, change.cause.clone()));
     let changes: Vec<_> = changes.chain(step.notice.map(|notice| (notice, own_cause()))).collect();
     // An event is announced at the first decision that neither filters it out nor gives up on it.
-    let is_silent = |reason: Option<Reason>| matches!(reason, Some(Reason::Filtered | Reason::Error));
+    let is_silent =
+        |reason: Option<Reason>| matches!(reason, Some(Reason::Filtered | Reason::Error));
     let is_news = |event: &&Event| {
         (event.turn.is_none() || is_silent(last_reason))
             && !is_silent(event.reading.defect.as_ref().map(|defect| defect.reason))
     };
-    let events: Vec<_> =
-        event.filter(is_news).map(|event| (EffectType::Event, Some(event.cause()))).into_iter().collect();
+    let events: Vec<_> = event
+        .filter(is_news)
+        .map(|event| (EffectType::Event, Some(event.cause())))
+        .into_iter()
+        .collect();
 
     let mut owed = Vec::new();
     for (name, destination) in
         destinations.iter().filter(|(_, destination)| destination.follows(source, kind))
     {
-        for (effect_type, cause) in if destination.deliver == Deliver::Events { &events } else { &changes } {
+        for (effect_type, cause) in
+            if destination.deliver == Deliver::Events { &events } else { &changes }
+        {
             let of_type = destination.types.as_ref().is_none_or(|types| {
-                cause
-                    .as_ref()
-                    .is_some_and(|cause| types.iter().any(|pattern| pattern.matches(&cause.event_type)))
+                cause.as_ref().is_some_and(|cause| {
+                    types.iter().any(|pattern| pattern.matches(&cause.event_type))
+                })
             });
             let enters = destination.enters.as_ref().is_none_or(|states| {
-                let inside =
-                    |state: &Option<String>| state.as_ref().is_some_and(|state| states.contains(state));
+                let inside = |state: &Option<String>| {
+                    state.as_ref().is_some_and(|state| states.contains(state))
+                };
                 let now = entity.as_ref().and_then(|entity| entity.view().state);
                 *effect_type == EffectType::Changed && inside(&now) && !inside(&step.previous_state)
             });
             let mut first_time =
                 || entity.as_mut().is_none_or(|entity| entity.told_once.insert(name.clone()));
             if of_type && enters && (!destination.once || first_time()) {
-                owed.push(Owed { destination: name, effect_type: *effect_type, cause: cause.clone() });
+                owed.push(Owed {
+                    destination: name,
+                    effect_type: *effect_type,
+                    cause: cause.clone(),
+                });
             }
         }
     }

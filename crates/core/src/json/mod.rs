@@ -1,8 +1,8 @@
 //! JSON that is kept as the text it arrived in.
 //!
-//! Providers send 25-digit numbers, `\u0000` and half surrogate pairs, none of which survives a trip
-//! through floats and Rust strings. A [`Json`] is a checked slice of the original, whose members are
-//! located when first asked for.
+//! Providers send 25-digit numbers, `\u0000` and half surrogate pairs, none of which survives a
+//! trip through floats and Rust strings. A [`Json`] is a checked slice of the original, whose
+//! members are located when first asked for.
 
 mod canonical;
 mod scan;
@@ -70,7 +70,8 @@ impl Json {
 
     /// A JSON object with these members.
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Json)>) -> Self {
-        let member = |(name, value): (&str, Json)| [Self::string(name).text(), value.text()].join(":");
+        let member =
+            |(name, value): (&str, Json)| [Self::string(name).text(), value.text()].join(":");
         Self::checked(&format!("{{{}}}", members.into_iter().map(member).join(",")))
     }
 
@@ -100,8 +101,8 @@ impl Json {
         self.text().starts_with('[')
     }
 
-    /// The content of a string, or a number or boolean as written. `None` for anything else, and for
-    /// a string that holds half a surrogate pair.
+    /// The content of a string, or a number or boolean as written. `None` for anything else, and
+    /// for a string that holds half a surrogate pair.
     pub fn scalar(&self) -> Option<Cow<'_, str>> {
         match self.text().as_bytes().first()? {
             b'{' | b'[' | b'n' => None,
@@ -116,7 +117,10 @@ impl Json {
     /// An object's member (the last, if the name is repeated) or an array's element.
     pub fn get(&self, step: &str) -> Option<&Json> {
         if self.is_array() {
-            return self.children().get(step.parse::<usize>().ok()?).map(|child| self.value_of(child));
+            return self
+                .children()
+                .get(step.parse::<usize>().ok()?)
+                .map(|child| self.value_of(child));
         }
         self.member(step.as_bytes())
     }
@@ -130,8 +134,10 @@ impl Json {
                 .map(|child| self.value_of(child));
         }
         let name_at = |index: &u32| self.name_of(&members[*index as usize]);
-        let by_name =
-            self.0.by_name.get_or_init(|| (0..members.len() as u32).sorted_by_cached_key(name_at).collect());
+        let by_name = self
+            .0
+            .by_name
+            .get_or_init(|| (0..members.len() as u32).sorted_by_cached_key(name_at).collect());
         let last = by_name[..by_name.partition_point(|index| *name_at(index) <= *name)].last()?;
         (*name_at(last) == *name).then(|| self.value_of(&members[*last as usize]))
     }
@@ -154,10 +160,14 @@ impl Json {
 
     /// One object with the members of all these, a later one replacing an earlier of its name.
     pub fn merged(layers: &[&Json]) -> Self {
-        let mut members = IndexMap::with_capacity(layers.iter().map(|layer| layer.fields().len()).sum());
+        let mut members =
+            IndexMap::with_capacity(layers.iter().map(|layer| layer.fields().len()).sum());
         for layer in layers {
             for child in layer.fields() {
-                members.insert(layer.name_of(child), (layer.slice(&child.name), layer.slice(&child.value)));
+                members.insert(
+                    layer.name_of(child),
+                    (layer.slice(&child.name), layer.slice(&child.value)),
+                );
             }
         }
         let (mut text, mut children) = (String::from("{"), Vec::with_capacity(members.len()));
@@ -202,8 +212,8 @@ impl Json {
         scan::unescape(self.slice(&child.name))
     }
 
-    /// Whether the first member that two objects spell differently has different values. That is how
-    /// most revisions differ, and it spares hashing all the other members.
+    /// Whether the first member that two objects spell differently has different values. That is
+    /// how most revisions differ, and it spares hashing all the other members.
     fn differs_in_a_member(&self, other: &Self) -> bool {
         fn spelt<'a>(json: &'a Json, child: &Child) -> (&'a str, &'a str) {
             (json.slice(&child.name), json.slice(&child.value))
@@ -297,7 +307,10 @@ mod tests {
 
     #[test]
     fn spellings_of_one_value_are_equal() {
-        assert_eq!(json(r#"{"a":1.50,"b":["\u00e9",-0]}"#), json(r#" { "b": ["é", 0], "a": 15e-1 } "#));
+        assert_eq!(
+            json(r#"{"a":1.50,"b":["\u00e9",-0]}"#),
+            json(r#" { "b": ["é", 0], "a": 15e-1 } "#)
+        );
         assert_eq!(json(r#"{"a":1,"a":2}"#), json(r#"{"a":2}"#));
     }
 
@@ -309,7 +322,10 @@ mod tests {
             ("[[1],2]", "[[1,2]]"),
             (r#"{"a":null}"#, "{}"),
             (r#""\ud83d""#, r#""\ud83e""#),
-            ("1e99999999999999999999999999999999999999999", "1e99999999999999999999999999999999999999998"),
+            (
+                "1e99999999999999999999999999999999999999999",
+                "1e99999999999999999999999999999999999999998",
+            ),
         ] {
             assert_ne!(json(left), json(right));
         }

@@ -63,7 +63,9 @@ pub(super) fn unescape(quoted: &str) -> Cow<'_, [u8]> {
     {
         return Cow::Borrowed(content);
     }
-    Deserializer::from_str(quoted).deserialize_bytes(Content).unwrap_or(Cow::Borrowed(quoted.as_bytes()))
+    Deserializer::from_str(quoted)
+        .deserialize_bytes(Content)
+        .unwrap_or(Cow::Borrowed(quoted.as_bytes()))
 }
 
 /// serde_json skips raw values without counting their depth, and our own walks recurse.

@@ -101,7 +101,12 @@ impl Lane {
     }
 
     /// Gives the effect's status now. `None` if the lease was lost: the effect then goes out again.
-    pub fn finish(&mut self, attempt: Attempt, on_dead: OnDead, clock: Clock) -> Option<EffectStatus> {
+    pub fn finish(
+        &mut self,
+        attempt: Attempt,
+        on_dead: OnDead,
+        clock: Clock,
+    ) -> Option<EffectStatus> {
         let Attempt { holder, effect, status, retry_in } = attempt;
         if self.state != (LaneState::Leased { holder, effect }) {
             return None;

@@ -37,7 +37,10 @@ fn each_method_moves_only_the_states_that_the_table_gives_it() {
             lane.state
         })
     };
-    assert_eq!(after(|lane, clock| _ = lane.lease(WORKER, clock)), [LEASED, LEASED, ahead, LEASED, Blocked]);
+    assert_eq!(
+        after(|lane, clock| _ = lane.lease(WORKER, clock)),
+        [LEASED, LEASED, ahead, LEASED, Blocked]
+    );
     assert_eq!(
         after(|lane, clock| _ = lane.finish(attempt(Delivered), OnDead::Block, clock)),
         [earlier, passed, ahead, now, Blocked]
@@ -121,8 +124,10 @@ fn a_lane_stays_blocked_while_any_of_its_effects_is_dead() {
 #[test]
 fn the_oldest_lane_goes_first_but_a_probe_takes_the_newest_that_has_failed_least() {
     let order = |pick: Pick| {
-        let mut lanes = [(2, 0), (3, 7), (1, 0)]
-            .map(|(second, failures)| Lane { failures, ..lane(Due { since: at(second) }, &[FIRST]) });
+        let mut lanes = [(2, 0), (3, 7), (1, 0)].map(|(second, failures)| Lane {
+            failures,
+            ..lane(Due { since: at(second) }, &[FIRST])
+        });
         lanes.sort_by(|a, b| pick.compare(a, b));
         lanes.map(|lane| lane.due_at().unwrap().as_second())
     };

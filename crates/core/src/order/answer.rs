@@ -64,8 +64,8 @@ enums! {
 #[derive(Clone, Copy, PartialEq)]
 enum During {
     Nothing,
-    /// They say nothing that the answer could undo. It is taken, or else an entity that is signalled
-    /// more often than its API answers would never move.
+    /// They say nothing that the answer could undo. It is taken, or else an entity that is
+    /// signalled more often than its API answers would never move.
     SignalsAndFacts,
     Writes,
 }
@@ -73,8 +73,10 @@ enum During {
 impl Entity {
     /// Takes an answer. If it has found nothing, that is a 404.
     pub fn take_answer(&mut self, kind: &Kind, answer: &Answer) -> (Verdict, Step) {
-        let by_policy =
-            kind.reconcile.as_ref().is_some_and(|reconcile| reconcile.on_missing == OnMissing::Delete);
+        let by_policy = kind
+            .reconcile
+            .as_ref()
+            .is_some_and(|reconcile| reconcile.on_missing == OnMissing::Delete);
         self.take(kind, answer, by_policy)
     }
 
@@ -97,7 +99,9 @@ impl Entity {
 
     fn take(&mut self, kind: &Kind, answer: &Answer, absent_is_deleted: bool) -> (Verdict, Step) {
         let during = match self.evidence_number {
-            _ if answer.events_pending || self.stirred_at() > answer.asked_at_turn => During::Writes,
+            _ if answer.events_pending || self.stirred_at() > answer.asked_at_turn => {
+                During::Writes
+            }
             number if number == answer.asked_at_turn => During::Nothing,
             _ => During::SignalsAndFacts,
         };
@@ -110,7 +114,8 @@ impl Entity {
         let cause = self.ask.as_ref().and_then(|ask| ask.cause.clone());
         let position = answer.found.as_ref().and_then(|found| found.position);
         let is_behind = position.is_some() && position < self.highest_seen(kind);
-        self.ask = self.ask.take().filter(|ask| is_behind || ask.evidence_number > answer.asked_at_turn);
+        self.ask =
+            self.ask.take().filter(|ask| is_behind || ask.evidence_number > answer.asked_at_turn);
         self.doubts.fetch_failed = false;
         self.doubts.missing = verdict == Verdict::Missing;
         self.doubts.unknown_answer = verdict == Verdict::UnknownState;
@@ -147,15 +152,20 @@ impl Entity {
         // A time, unlike a version, does not rise with every change.
         let shows_its_age =
             position > highest || (position.is_some() && !kind.is_ordered_by(Order::Timestamp));
-        let overruled =
-            self.watermark.is_some_and(|watermark| watermark.settled_through > answer.asked_at_turn);
+        let overruled = self
+            .watermark
+            .is_some_and(|watermark| watermark.settled_through > answer.asked_at_turn);
         let means_deleted = before.deleted || self.doubts.disputed_delete || absent_is_deleted;
         match &answer.found {
             _ if position.is_some() && position < highest => Verdict::Lagging,
             _ if overruled || (during == During::Writes && !shows_its_age) => Verdict::Overtaken,
             None if !means_deleted => Verdict::Missing,
-            Some(Found { state: Some(state), .. }) if !kind.knows_state(state) => Verdict::UnknownState,
-            Some(found) if !shows_its_age && self.goes_back(kind, before, found) => Verdict::Lagging,
+            Some(Found { state: Some(state), .. }) if !kind.knows_state(state) => {
+                Verdict::UnknownState
+            }
+            Some(found) if !shows_its_age && self.goes_back(kind, before, found) => {
+                Verdict::Lagging
+            }
             _ => Verdict::Accepted,
         }
     }
@@ -170,10 +180,13 @@ impl Entity {
 
     /// The highest position that any event has named.
     fn highest_seen(&self, kind: &Kind) -> Option<Position> {
-        let in_sequence =
-            self.sequence.map(|sequence| sequence.highest).filter(|highest| *highest >= kind.first());
+        let in_sequence = self
+            .sequence
+            .map(|sequence| sequence.highest)
+            .filter(|highest| *highest >= kind.first());
         let signalled = self.ask.as_ref().and_then(|ask| ask.at_least);
-        self.highest_written(kind).max(in_sequence.max(signalled).filter(|_| self.is_comparable(kind)))
+        self.highest_written(kind)
+            .max(in_sequence.max(signalled).filter(|_| self.is_comparable(kind)))
     }
 
     /// The highest position of an event that writes the entity, or that is held and may.
@@ -185,7 +198,8 @@ impl Entity {
     fn accept(&mut self, kind: &Kind, answer: &Answer, before: &View) {
         let by_state = kind.is_ordered_by(Order::State);
         let dated = answer.found.as_ref().and_then(|found| found.position);
-        let through = dated.or(self.highest_seen(kind)).filter(|_| !by_state).unwrap_or(Position::ORIGIN);
+        let through =
+            dated.or(self.highest_seen(kind)).filter(|_| !by_state).unwrap_or(Position::ORIGIN);
         // A delete comes last at its position, so an answer of that position does not undo it.
         let tombstone =
             self.writes.tombstone().filter(|(at, _)| answer.found.is_none() || dated == Some(*at));

@@ -19,7 +19,11 @@ use crate::rules::{Kind, OnGap, OnLate};
 pub fn decide_alone(event: &Event) -> Step {
     match &event.reading.defect {
         Some(defect) => Step { outcome: Some(defect.into()), ..Step::default() },
-        None => Step { outcome: Some(Outcome::APPLIED), notice: Some(EffectType::Fact), ..Step::default() },
+        None => Step {
+            outcome: Some(Outcome::APPLIED),
+            notice: Some(EffectType::Fact),
+            ..Step::default()
+        },
     }
 }
 
@@ -37,14 +41,15 @@ struct Case<'a> {
 }
 
 impl Entity {
-    /// Decides an event of this entity. An event may be decided again: when it was held or reopened,
-    /// and by a replay.
+    /// Decides an event of this entity. An event may be decided again: when it was held or
+    /// reopened, and by a replay.
     pub fn decide(&mut self, kind: &Kind, event: &Event) -> Step {
         let stirred_at = self.stirred_at();
         let (before, mut step) = self.begin(kind);
         let reading = &event.reading;
         // Only a fetch asks, and most kinds have none: their entities are spared the field.
-        let is_quiet = kind.reconcile.is_some() && !reading.meaning.writes() && reading.defect.is_none();
+        let is_quiet =
+            kind.reconcile.is_some() && !reading.meaning.writes() && reading.defect.is_none();
         self.quiet_since = is_quiet.then_some(stirred_at);
         step.position = kind.position_of(reading).filter(|_| self.is_comparable(kind));
         step.ahead = self.fill_number(event, step.position);
@@ -57,8 +62,9 @@ impl Entity {
             self.doubt(&mut case, &outcome);
         }
         if event.turn.is_none() && !reading.has_defect(Reason::Filtered) {
-            let is_news =
-                |name: &String| outcome.reason != Some(Reason::Late) || !self.values.contains_key(name);
+            let is_news = |name: &String| {
+                outcome.reason != Some(Reason::Late) || !self.values.contains_key(name)
+            };
             let values: Vec<_> =
                 reading.values.clone().into_iter().filter(|(name, _)| is_news(name)).collect();
             self.values.extend(values);
@@ -114,7 +120,8 @@ impl Entity {
             }
             (_, Some(position)) => self.write(case, position),
             (_, None) => {
-                let detail = "its position cannot be compared with the entity's, because the rules changed; rebuild the source";
+                let detail = "its position cannot be compared with the entity's, because the \
+                    rules changed; rebuild the source";
                 Outcome::from(&Defect::new(Reason::Unreadable, detail))
             }
         }
@@ -135,7 +142,8 @@ impl Entity {
         let unsettled: BTreeSet<_> = self.writes.unsettled().collect();
         if !self.writes.try_insert(kind, position, write.clone()) {
             return Outcome::review(Reason::TooLarge).because(format!(
-                "the patches since the entity's last snapshot would be over the limit of {} fields or {} MiB",
+                "the patches since the entity's last snapshot would be over the limit of {} \
+                 fields or {} MiB",
                 limits::PATCHED_FIELDS,
                 limits::KEPT_BYTES >> 20,
             ));
@@ -144,8 +152,8 @@ impl Entity {
             self.last_delete = self.last_delete.max(Some(position));
         }
         let tie_ended = !unsettled.is_subset(&self.writes.unsettled().collect());
-        let overtaken =
-            self.doubts.disputed.is_some() && self.doubts.disputed < self.writes.newest_where(Write::resets);
+        let overtaken = self.doubts.disputed.is_some()
+            && self.doubts.disputed < self.writes.newest_where(Write::resets);
         if tie_ended || overtaken {
             case.step.reopen = Some(Reopen::Ties);
             (self.doubts.disputed, self.doubts.disputed_delete) = (None, false);
@@ -153,7 +161,8 @@ impl Entity {
 
         if self.writes.casts_doubt(id) {
             return Outcome::review(Reason::Ambiguous).because(
-                "the events of the next instant do not follow from it in the order that they suggest",
+                "the events of the next instant do not follow from it in the order that they \
+                 suggest",
             );
         }
         let Some(group) = self.writes.at(position) else {
@@ -164,7 +173,8 @@ impl Entity {
             return Outcome::review(Reason::Ambiguous)
                 .because("its order among the events of the same instant cannot be known");
         }
-        let has_twin = group.agreed.iter().any(|member| !member.is_event(id) && member.same_content(&write));
+        let has_twin =
+            group.agreed.iter().any(|member| !member.is_event(id) && member.same_content(&write));
         let counts = self.writes.counts(id);
         if has_twin && !(is_member && counts) && self.view() == *case.before {
             Outcome::ignored(Reason::Repeat)
@@ -207,14 +217,20 @@ impl Entity {
             Standing::Superseded => Some(Outcome::ignored(Reason::Superseded)),
             Standing::Disputes => {
                 self.doubts.dispute(Some(position), write.meaning);
-                let detail = "it disagrees with an answer or an operator, and may be older or newer";
+                let detail =
+                    "it disagrees with an answer or an operator, and may be older or newer";
                 Some(Outcome::review(Reason::Ambiguous).because(detail))
             }
         }
     }
 
     /// Why the write cannot stand beside those that the entity has.
-    fn against_entity(&self, case: &Case<'_>, position: Position, write: &Write) -> Option<Outcome> {
+    fn against_entity(
+        &self,
+        case: &Case<'_>,
+        position: Position,
+        write: &Write,
+    ) -> Option<Outcome> {
         let kind = case.kind;
         if !kind.is_ordered_by(Order::Timestamp) {
             let peer = self
@@ -222,7 +238,9 @@ impl Entity {
                 .at(position)
                 .and_then(|group| group.members().find(|member| member.rank() == write.rank()));
             match peer {
-                Some(peer) if peer.same_content(write) => return Some(Outcome::ignored(Reason::Repeat)),
+                Some(peer) if peer.same_content(write) => {
+                    return Some(Outcome::ignored(Reason::Repeat));
+                }
                 Some(peer)
                     if kind.is_ordered_by(Order::State)
                         && !kind.contradicts(peer.data.as_ref(), write.data.as_ref()) =>
@@ -245,7 +263,8 @@ impl Entity {
             _ => return None,
         };
         let detail = format!("{:?} cannot be reached from {:?}", to?, from?);
-        (!kind.allows_later(from, to)).then(|| Outcome::review(Reason::ForbiddenTransition).because(detail))
+        (!kind.allows_later(from, to))
+            .then(|| Outcome::review(Reason::ForbiddenTransition).because(detail))
     }
 
     fn late(&mut self, case: &mut Case<'_>) -> Outcome {
@@ -300,7 +319,13 @@ impl Entity {
         }
     }
 
-    fn fetch(&mut self, case: &mut Case<'_>, after: Duration, firm: bool, at_least: Option<Position>) {
+    fn fetch(
+        &mut self,
+        case: &mut Case<'_>,
+        after: Duration,
+        firm: bool,
+        at_least: Option<Position>,
+    ) {
         if case.kind.reconcile.is_some() {
             case.step.fetch = Some(case.step.fetch.map_or(after, |sooner| sooner.min(after)));
             self.ask(Some(case.event.cause()), firm, at_least);

@@ -31,7 +31,8 @@ pub(super) struct Doubts {
     unread_future: Option<Position>,
     /// The latest evidence number at which an unread event had no position.
     unread_unplaced: Option<u64>,
-    /// The newest patch that was refused for its size. Only a newer snapshot makes up for its fields.
+    /// The newest patch that was refused for its size. Only a newer snapshot makes up for its
+    /// fields.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub too_large: Option<Position>,
     pub event_failed: bool,
@@ -58,11 +59,15 @@ impl Doubts {
             }
             (Reason::Ambiguous, position) => self.dispute(position, open.meaning),
             (Reason::TooLarge, position) => self.too_large = self.too_large.max(position),
-            (Reason::FutureTimestamp, position) => self.unread_future = self.unread_future.max(position),
-            (Reason::Unreadable | Reason::UnknownState | Reason::KeyReused, position) => match position {
-                Some(_) => self.unread = self.unread.max(position),
-                None => self.unread_unplaced = self.unread_unplaced.max(Some(open.turn)),
-            },
+            (Reason::FutureTimestamp, position) => {
+                self.unread_future = self.unread_future.max(position)
+            }
+            (Reason::Unreadable | Reason::UnknownState | Reason::KeyReused, position) => {
+                match position {
+                    Some(_) => self.unread = self.unread.max(position),
+                    None => self.unread_unplaced = self.unread_unplaced.max(Some(open.turn)),
+                }
+            }
             _ => {}
         }
     }
@@ -75,7 +80,9 @@ impl Doubts {
     /// Whether an unread event is not known to be older than this position.
     pub fn unread_since(&self, position: Option<Position>) -> bool {
         let newest = self.unread.max(self.unread_future);
-        self.unknown_answer || self.unread_unplaced.is_some() || (newest.is_some() && newest >= position)
+        self.unknown_answer
+            || self.unread_unplaced.is_some()
+            || (newest.is_some() && newest >= position)
     }
 
     /// The highest believable position among these events.
@@ -86,7 +93,10 @@ impl Doubts {
 
     /// What is left once an answer covers everything up to this evidence number.
     pub fn after_answer(&self, number: u64) -> Self {
-        Self { unread_unplaced: self.unread_unplaced.filter(|raised| *raised > number), ..Self::default() }
+        Self {
+            unread_unplaced: self.unread_unplaced.filter(|raised| *raised > number),
+            ..Self::default()
+        }
     }
 
     /// Only what fetches left, without any event.

@@ -23,7 +23,8 @@ pub struct Entity {
     /// How many pieces of evidence it has taken. It records the order in which they were decided.
     #[serde(rename = "turn")]
     pub(super) evidence_number: u64,
-    /// Set while all that it has taken after this number is signals and facts, which no answer can be older than.
+    /// Set while all that it has taken after this number is signals and facts, which no answer can
+    /// be older than.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) quiet_since: Option<u64>,
     pub(super) scale: Option<Scale>,
@@ -65,7 +66,8 @@ impl Entity {
         self.revision
     }
 
-    /// That of the latest evidence that it has taken. Public fields and columns call this number `turn`.
+    /// That of the latest evidence that it has taken. Public fields and columns call this number
+    /// `turn`.
     pub fn evidence_number(&self) -> u64 {
         self.evidence_number
     }
@@ -95,7 +97,9 @@ impl Entity {
     /// In alphabetical order.
     pub fn flags(&self) -> Vec<Flag> {
         let raised = |flag: &Flag| match flag {
-            Flag::Ambiguous => self.doubts.disputed.is_some() || self.writes.unsettled().next().is_some(),
+            Flag::Ambiguous => {
+                self.doubts.disputed.is_some() || self.writes.unsettled().next().is_some()
+            }
             Flag::Conflict => self.doubts.conflict.is_some(),
             Flag::Failed => self.doubts.event_failed || self.doubts.fetch_failed,
             Flag::Gap => self.sequence.is_some_and(|sequence| sequence.has_gap()),
@@ -111,7 +115,8 @@ impl Entity {
         self.ask.as_ref().is_some_and(|ask| ask.firm || self.flags().iter().any(fetches))
     }
 
-    /// Whether nothing but signals has named it. Where those are unsigned, anyone can have made its id up.
+    /// Whether nothing but signals has named it. Where those are unsigned, anyone can have made its
+    /// id up.
     pub fn is_hearsay(&self) -> bool {
         self.revision == 0
             && self.ask.as_ref().is_some_and(|ask| ask.firm && ask.cause.is_some())
@@ -124,7 +129,8 @@ impl Entity {
     }
 
     fn lacks_a_patch(&self) -> bool {
-        self.doubts.too_large.is_some() && self.doubts.too_large >= self.writes.newest_where(Write::resets)
+        self.doubts.too_large.is_some()
+            && self.doubts.too_large >= self.writes.newest_where(Write::resets)
     }
 
     /// An unread event before this position cannot hold the entity's state. A patch without a state
@@ -168,8 +174,9 @@ impl Entity {
             self.writes.follow_transitions(kind);
         }
         let filled = self.position().unwrap_or(Position::ORIGIN).max(kind.first().previous());
-        self.sequence =
-            kind.is_ordered_by(Order::Sequence).then(|| self.sequence.unwrap_or(Sequence::filled_to(filled)));
+        self.sequence = kind
+            .is_ordered_by(Order::Sequence)
+            .then(|| self.sequence.unwrap_or(Sequence::filled_to(filled)));
     }
 
     /// Counts a revision if the content is not what it was.
@@ -189,14 +196,17 @@ impl Entity {
         event: Option<Cause>,
         watermark: Watermark,
     ) {
-        self.last_delete =
-            view.deleted.then_some(position).or(self.last_delete.filter(|delete| *delete < position));
+        self.last_delete = view
+            .deleted
+            .then_some(position)
+            .or(self.last_delete.filter(|delete| *delete < position));
         self.writes = Writes::only(position, Write::whole(view, event));
         self.watermark = Some(watermark);
     }
 
     pub(super) fn ask(&mut self, cause: Option<Cause>, firm: bool, at_least: Option<Position>) {
-        let (was_firm, was_at_least) = self.ask.take().map_or((false, None), |ask| (ask.firm, ask.at_least));
+        let (was_firm, was_at_least) =
+            self.ask.take().map_or((false, None), |ask| (ask.firm, ask.at_least));
         self.ask = Some(Ask {
             evidence_number: self.evidence_number,
             cause,

@@ -63,7 +63,9 @@ impl Group {
 
     /// An event that is here already may have been read anew, under other rules.
     pub fn join(&mut self, write: Write) {
-        let is_it = |member: &&mut Write| write.event.as_ref().is_some_and(|event| member.is_event(event.id));
+        let is_it = |member: &&mut Write| {
+            write.event.as_ref().is_some_and(|event| member.is_event(event.id))
+        };
         if let Some(member) = self.agreed.iter_mut().find(is_it) {
             member.previous = write.previous;
         } else if let Some(member) = self.waiting.iter_mut().find(is_it) {

@@ -51,8 +51,8 @@ impl<'a> History<'a> {
         self.pending.insert((key, event.id), event);
     }
 
-    /// Decides the first of the pending events. Each result holds a copy of the entity, so a caller who
-    /// may be let through many takes them one at a time.
+    /// Decides the first of the pending events. Each result holds a copy of the entity, so a caller
+    /// who may be let through many takes them one at a time.
     pub fn decide_next(&mut self) -> Option<Decided> {
         let (_, event) = self.pending.pop_first()?;
         let step = self.entity.decide(self.kind, &event);
@@ -100,7 +100,13 @@ impl<'a> History<'a> {
     pub fn recount(&mut self) {
         let open = self.open.values().filter_map(|(event, outcome, position)| {
             let (meaning, state) = (event.reading.meaning, event.reading.state.clone());
-            Some(Open { reason: outcome.reason?, meaning, position: *position, state, turn: event.turn? })
+            Some(Open {
+                reason: outcome.reason?,
+                meaning,
+                position: *position,
+                state,
+                turn: event.turn?,
+            })
         });
         self.entity.recount(self.kind, &open.collect::<Vec<_>>());
     }
@@ -120,14 +126,16 @@ impl<'a> History<'a> {
         std::iter::from_fn(|| self.decide_next()).collect()
     }
 
-    /// Notes a step that the entity has just taken, and makes the events that it lets through pending.
+    /// Notes a step that the entity has just taken, and makes the events that it lets through
+    /// pending.
     pub fn record(&mut self, event: Option<Event>, step: Step) -> Decided {
         let id = event.as_ref().map(|event| event.id);
         if let Some((mut event, outcome)) = event.zip(step.outcome.clone()) {
             event.turn.get_or_insert(self.entity.evidence_number());
             self.held.remove(&event.id);
             self.open.remove(&event.id);
-            self.ahead.extend(step.position.filter(|_| step.ahead).map(|position| (position, event.id)));
+            self.ahead
+                .extend(step.position.filter(|_| step.ahead).map(|position| (position, event.id)));
             if outcome.status == Status::Held {
                 self.held.insert(event.id, event);
             } else if matches!(outcome.status, Status::Review | Status::Failed)
@@ -136,19 +144,22 @@ impl<'a> History<'a> {
                 self.open.insert(event.id, (event, outcome, step.position));
             }
         }
-        let let_through =
-            |position, event: Event| ((queue_key(position, event.reading.meaning, true), event.id), event);
+        let let_through = |position, event: Event| {
+            ((queue_key(position, event.reading.meaning, true), event.id), event)
+        };
         if let Some(reopen) = step.reopen {
-            let reopened = self
-                .open
-                .extract_if(.., |_, (_, outcome, _)| reopen.includes(outcome.status, outcome.reason));
-            self.pending.extend(reopened.map(|(_, (event, _, position))| let_through(position, event)));
+            let reopened = self.open.extract_if(.., |_, (_, outcome, _)| {
+                reopen.includes(outcome.status, outcome.reason)
+            });
+            self.pending
+                .extend(reopened.map(|(_, (event, _, position))| let_through(position, event)));
         }
         while self.entity.can_release() {
             let lowest: Vec<_> = self.ahead.iter().take(2).map(|(position, _)| *position).collect();
             for _ in 0..self.entity.release(&lowest, self.ahead.len() > lowest.len()) {
                 let Some((position, id)) = self.ahead.pop_first() else { break };
-                self.pending.extend(self.held.remove(&id).map(|event| let_through(Some(position), event)));
+                self.pending
+                    .extend(self.held.remove(&id).map(|event| let_through(Some(position), event)));
             }
         }
         Decided {

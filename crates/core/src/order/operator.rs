@@ -1,7 +1,8 @@
 //! What an operator's decision does to an entity.
 //!
 //! Applying, dismissing and replaying take events out of doubt. The caller then gives those that
-//! are still open to [`Entity::recount`], which is the one thing here that costs more with more events.
+//! are still open to [`Entity::recount`], which is the one thing here that costs more with more
+//! events.
 
 use std::time::Duration;
 
@@ -20,9 +21,9 @@ use crate::position::Position;
 use crate::rules::Kind;
 
 impl Entity {
-    /// Applies an event whatever the rules say, and moves the position to the event's, backwards too.
-    /// What could not be read of it stays as the entity has it. The events in review are then decided
-    /// again: it supersedes some, and others may follow from it.
+    /// Applies an event whatever the rules say, and moves the position to the event's, backwards
+    /// too. What could not be read of it stays as the entity has it. The events in review are then
+    /// decided again: it supersedes some, and others may follow from it.
     pub fn apply(&mut self, kind: &Kind, event: &Event) -> Step {
         let (before, mut step) = self.begin(kind);
         let reading = &event.reading;
@@ -45,7 +46,8 @@ impl Entity {
         let mut write = Write::of(event);
         if reading.meaning != Meaning::Delete {
             write.state = write.state.or_else(|| before.state.clone());
-            write.data = write.data.or_else(|| before.data.clone().filter(|_| reading.data.is_none()));
+            write.data =
+                write.data.or_else(|| before.data.clone().filter(|_| reading.data.is_none()));
         }
         // A time in the future would make every real event late until then.
         let believed = step.position.filter(|_| !reading.has_defect(Reason::FutureTimestamp));
@@ -55,7 +57,12 @@ impl Entity {
         let through = if kind.is_ordered_by(Order::State) { Position::ORIGIN } else { position };
         let settled = if resets_counter { event.turn.unwrap_or(self.evidence_number) } else { 0 };
         let live = View { deleted: false, ..before.clone() };
-        self.overrule(position, live.after([&write]), write.event, self.watermark_now(through, settled));
+        self.overrule(
+            position,
+            live.after([&write]),
+            write.event,
+            self.watermark_now(through, settled),
+        );
         (self.doubts.missing, self.doubts.unknown_answer) = (false, false);
         self.scale = Some(kind.scale());
         if let Some(sequence) = &mut self.sequence {
@@ -105,8 +112,9 @@ impl Entity {
         self.doubts = self.doubts.of_fetches();
         let tied: Vec<_> = self.writes.unsettled().collect();
         for event in open {
-            let settled =
-                self.watermark.is_some_and(|watermark| watermark.settles(event.turn, event.position));
+            let settled = self
+                .watermark
+                .is_some_and(|watermark| watermark.settles(event.turn, event.position));
             let in_tie = event.reason == Reason::Ambiguous
                 && event.position.is_some_and(|position| tied.contains(&position));
             if !settled && !in_tie {
@@ -152,15 +160,22 @@ impl Entity {
         let newest = rebuilt.writes.newest_event();
         let evidence_number = self.evidence_number.max(rebuilt.evidence_number) + 1;
         let told_once = std::mem::take(&mut self.told_once);
-        *self = Entity { revision: self.revision, evidence_number, quiet_since: None, told_once, ..rebuilt };
+        *self = Entity {
+            revision: self.revision,
+            evidence_number,
+            quiet_since: None,
+            told_once,
+            ..rebuilt
+        };
         self.finish(&before, &mut step, newest);
         step.fetch = self.needs_answer().then_some(Duration::ZERO);
         step
     }
 
-    /// Carries an entity that cannot be rebuilt over to another `order`: it keeps its content, and takes
-    /// the position that the new rules give the event which wrote it. Where that event is gone too, it
-    /// stands before every position. The caller then decides again what the old position turned away.
+    /// Carries an entity that cannot be rebuilt over to another `order`: it keeps its content, and
+    /// takes the position that the new rules give the event which wrote it. Where that event is
+    /// gone too, it stands before every position. The caller then decides again what the old
+    /// position turned away.
     pub fn change_order(&mut self, kind: &Kind, position: Option<Position>) {
         self.count_evidence();
         let view = self.view();
@@ -170,9 +185,11 @@ impl Entity {
         self.last_delete = view.deleted.then_some(position);
         self.writes = Writes::only(position, Write::whole(view, self.writes.newest_event()));
         let through = if by_state { Position::ORIGIN } else { position };
-        self.watermark = self.watermark.map(|watermark| Watermark { through, undated: None, ..watermark });
+        self.watermark =
+            self.watermark.map(|watermark| Watermark { through, undated: None, ..watermark });
         self.ask.iter_mut().for_each(|ask| ask.at_least = None);
-        (self.scale, self.sequence, self.doubts) = (Some(kind.scale()), None, self.doubts.of_fetches());
+        (self.scale, self.sequence, self.doubts) =
+            (Some(kind.scale()), None, self.doubts.of_fetches());
     }
 
     /// The event that wrote the entity last, unless an answer has since.

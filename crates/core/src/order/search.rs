@@ -1,8 +1,8 @@
 //! Goes through the orders that the writes of one tie can have, in a bounded number of steps.
 //!
-//! Orders that have used the same writes and left the same content have the same future, so only the
-//! first of them is followed: 8! orders become a few thousand steps. Content is followed as a few small
-//! numbers, so that a step costs the same for an entity of any size.
+//! Orders that have used the same writes and left the same content have the same future, so only
+//! the first of them is followed: 8! orders become a few thousand steps. Content is followed as a
+//! few small numbers, so that a step costs the same for an entity of any size.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,8 +12,8 @@ use super::view::Write;
 use crate::limits;
 use crate::rules::Kind;
 
-/// What one event may still spend on ties. It counts steps and not time, so that the same events give
-/// the same result on any machine, and again in a rebuild.
+/// What one event may still spend on ties. It counts steps and not time, so that the same events
+/// give the same result on any machine, and again in a rebuild.
 pub(super) struct Budget(usize);
 
 /// The budget has run out.
@@ -33,12 +33,16 @@ impl Budget {
     }
 
     /// Pays for one pass over these writes.
-    pub fn read<'a>(&mut self, writes: impl IntoIterator<Item = &'a Write>) -> Result<(), Exhausted> {
+    pub fn read<'a>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'a Write>,
+    ) -> Result<(), Exhausted> {
         self.spend(writes.into_iter().map(|write| 1 + write.size() / 256).sum())
     }
 }
 
-/// What each member writes to one part of the content: 0 for nothing, and equal numbers for equal values.
+/// What each member writes to one part of the content: 0 for nothing, and equal numbers for equal
+/// values.
 type Column = Vec<u8>;
 
 /// The members of a tie, reduced to what their order can change.
@@ -74,13 +78,17 @@ pub(super) struct Constraints<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// `is_hidden` says whether a later write overwrites a field, so that its value here cannot matter.
+    /// `is_hidden` says whether a later write overwrites a field, so that its value here cannot
+    /// matter.
     pub fn new(kind: &'a Kind, members: &'a [Write], is_hidden: impl Fn(&[u8]) -> bool) -> Self {
         let patches = || members.iter().map(|write| Some(write).filter(|write| !write.resets()));
         let mut fields = HashMap::new();
         for (index, patch) in patches().enumerate() {
-            for (name, value) in patch.iter().flat_map(|patch| &patch.data).flat_map(|data| data.members()) {
-                fields.entry(name).or_insert_with(|| vec![None; members.len()])[index] = Some(value);
+            for (name, value) in
+                patch.iter().flat_map(|patch| &patch.data).flat_map(|data| data.members())
+            {
+                fields.entry(name).or_insert_with(|| vec![None; members.len()])[index] =
+                    Some(value);
             }
         }
         let is_contested =
@@ -107,8 +115,10 @@ impl<'a> Search<'a> {
         budget: &mut Budget,
         mut goes_on: impl FnMut(&[usize], &mut Budget) -> Result<bool, Exhausted>,
     ) -> Result<bool, Exhausted> {
-        let start = Progress { used: 0, last: None, state: None, content: vec![0; 1 + self.columns.len()] };
-        let (mut open, mut seen, mut endings) = (vec![(start, Vec::new())], HashSet::new(), HashSet::new());
+        let start =
+            Progress { used: 0, last: None, state: None, content: vec![0; 1 + self.columns.len()] };
+        let (mut open, mut seen, mut endings) =
+            (vec![(start, Vec::new())], HashSet::new(), HashSet::new());
         while let Some((progress, order)) = open.pop() {
             budget.spend(1 + self.columns.len() / 64)?;
             if order.len() == self.members.len() {
@@ -116,10 +126,14 @@ impl<'a> Search<'a> {
                     return Ok(false);
                 }
             } else if seen.insert(progress.clone()) {
-                // Reversed, so that of equal orders the one nearest to the members' own comes out first.
-                let next =
-                    (0..self.members.len()).rev().filter(|next| self.fits(&progress, *next, constraints));
-                open.extend(next.map(|next| (self.after(&progress, next), [&order[..], &[next]].concat())));
+                // Reversed, so that of equal orders the one nearest to the members' own comes out
+                // first.
+                let next = (0..self.members.len())
+                    .rev()
+                    .filter(|next| self.fits(&progress, *next, constraints));
+                open.extend(
+                    next.map(|next| (self.after(&progress, next), [&order[..], &[next]].concat())),
+                );
             }
         }
         Ok(true)
@@ -127,8 +141,9 @@ impl<'a> Search<'a> {
 
     fn fits(&self, progress: &Progress<'_>, next: usize, constraints: Constraints<'_>) -> bool {
         let write = &self.members[next];
-        let follows =
-            |last: usize| self.members[last].rank() <= write.rank() && (constraints.may_follow)(last, next);
+        let follows = |last: usize| {
+            self.members[last].rank() <= write.rank() && (constraints.may_follow)(last, next)
+        };
         progress.used & (1 << next | (constraints.precedes)(next)) == 0
             && progress.last.map_or_else(|| (constraints.may_start)(next), follows)
             && self.kind.allows(progress.state, write.state.as_deref())
@@ -150,7 +165,10 @@ impl<'a> Search<'a> {
     }
 }
 
-fn column<'v, V>(values: impl Iterator<Item = Option<&'v V>>, same: impl Fn(&V, &V) -> bool) -> Column
+fn column<'v, V>(
+    values: impl Iterator<Item = Option<&'v V>>,
+    same: impl Fn(&V, &V) -> bool,
+) -> Column
 where
     V: 'v,
 {

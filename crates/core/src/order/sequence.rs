@@ -41,7 +41,8 @@ impl Sequence {
         self.highest = self.highest.max(position);
         let ahead = position > self.filled.next();
         if ahead {
-            self.lowest_ahead = Some(self.lowest_ahead.map_or(position, |lowest| lowest.min(position)));
+            self.lowest_ahead =
+                Some(self.lowest_ahead.map_or(position, |lowest| lowest.min(position)));
         } else {
             self.filled = self.filled.max(position);
         }
@@ -60,7 +61,10 @@ impl Entity {
     /// Says whether it lies beyond a gap.
     pub(super) fn fill_number(&mut self, event: &Event, position: Option<Position>) -> bool {
         let position = position.filter(|_| !self.is_settled(event, position));
-        self.sequence.as_mut().zip(position).is_some_and(|(sequence, position)| sequence.note(position))
+        self.sequence
+            .as_mut()
+            .zip(position)
+            .is_some_and(|(sequence, position)| sequence.note(position))
     }
 
     /// The lowest number that is missing now.
@@ -76,9 +80,9 @@ impl Entity {
         })
     }
 
-    /// Takes the positions of the lowest events that were kept as ahead, in order, and says how many
-    /// of them are beyond no gap now. The caller stops keeping those, and decides the held ones again.
-    /// `more` says that it keeps others beyond these.
+    /// Takes the positions of the lowest events that were kept as ahead, in order, and says how
+    /// many of them are beyond no gap now. The caller stops keeping those, and decides the held
+    /// ones again. `more` says that it keeps others beyond these.
     pub fn release(&mut self, ahead: &[Position], more: bool) -> usize {
         let Some(sequence) = &mut self.sequence else { return ahead.len() };
         if sequence.void {
@@ -86,7 +90,8 @@ impl Entity {
             return ahead.len();
         }
         let mut released = 0;
-        while let Some(position) = ahead.get(released).filter(|position| **position <= sequence.filled.next())
+        while let Some(position) =
+            ahead.get(released).filter(|position| **position <= sequence.filled.next())
         {
             sequence.filled = sequence.filled.max(*position);
             released += 1;

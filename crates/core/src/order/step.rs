@@ -33,7 +33,11 @@ impl Outcome {
 
 impl From<&Defect> for Outcome {
     fn from(defect: &Defect) -> Self {
-        Self { status: defect.status(), reason: Some(defect.reason), detail: Some(defect.detail.clone()) }
+        Self {
+            status: defect.status(),
+            reason: Some(defect.reason),
+            detail: Some(defect.detail.clone()),
+        }
     }
 }
 
@@ -53,9 +57,11 @@ pub enum Reopen {
 }
 
 impl Reopen {
-    /// A late event that `on_late = "alert"` sent to review waits for an operator, whatever happens.
+    /// A late event that `on_late = "alert"` sent to review waits for an operator, whatever
+    /// happens.
     pub fn includes(self, status: Status, reason: Option<Reason>) -> bool {
-        let open = matches!(status, Status::Review | Status::Failed) && reason != Some(Reason::Late);
+        let open =
+            matches!(status, Status::Review | Status::Failed) && reason != Some(Reason::Late);
         open && match self {
             Self::Ties => reason == Some(Reason::Ambiguous),
             Self::All => true,
@@ -69,7 +75,8 @@ pub struct Step {
     pub outcome: Option<Outcome>,
     /// The event's position, as the rules placed it.
     pub position: Option<Position>,
-    /// The event stands beyond a gap. The caller keeps it until [`Entity::release`](super::Entity::release).
+    /// The event stands beyond a gap. The caller keeps it until
+    /// [`Entity::release`](super::Entity::release).
     pub ahead: bool,
     /// The entity's state before this step.
     pub previous_state: Option<String>,

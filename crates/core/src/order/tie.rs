@@ -14,7 +14,8 @@ use crate::rules::Kind;
 /// Whether an entity keeps the writes just before its newest instant. With patches it cannot tell
 /// which those were, because it drops a patch as soon as that is overwritten.
 pub(super) fn checks_prior(kind: &Kind) -> bool {
-    let has_previous = kind.previous.is_some() || kind.rules.values().any(|rule| rule.previous.is_some());
+    let has_previous =
+        kind.previous.is_some() || kind.rules.values().any(|rule| rule.previous.is_some());
     has_previous && kind.meanings().all(|meaning| meaning != Meaning::Patch)
 }
 
@@ -34,8 +35,8 @@ type Order = Vec<usize>;
 impl Tie<'_> {
     /// An order of the members, if every plausible one leaves the entity with the same content.
     ///
-    /// All the members are weighed together: two at a time cannot tell that a value left and came back.
-    /// Each kind of evidence is asked only where those before it do not decide.
+    /// All the members are weighed together: two at a time cannot tell that a value left and came
+    /// back. Each kind of evidence is asked only where those before it do not decide.
     pub fn order(&self, kind: &Kind, budget: &mut Budget) -> Result<Option<Order>, Exhausted> {
         budget.spend(1)?;
         let members = self.members;
@@ -49,30 +50,37 @@ impl Tie<'_> {
         let continues = |earlier: &Write, write: &Write| {
             continues(earlier, write, |name| self.may_lack_patches && overwritten.contains(name))
         };
-        let by_pair = |earlier| members.iter().map(|write| continues(earlier, write)).collect::<Vec<_>>();
+        let by_pair =
+            |earlier| members.iter().map(|write| continues(earlier, write)).collect::<Vec<_>>();
         let chains = LazyCell::new(|| members.iter().map(by_pair).collect::<Vec<_>>());
         let takes_up = |write| self.prior.iter().any(|earlier| continues(earlier, write));
         let starts = LazyCell::new(|| members.iter().map(takes_up).collect::<Vec<_>>());
-        let in_state: Vec<_> = members.iter().map(|write| self.others_in_state(kind, write)).collect();
+        let in_state: Vec<_> =
+            members.iter().map(|write| self.others_in_state(kind, write)).collect();
 
         let any = Constraints { may_start: &|_| true, may_follow: &|_, _| true, precedes: &|_| 0 };
         let by_type = Constraints { precedes: &|member| in_state[member], ..any };
         let mut decide = || {
-            for loose in
-                [any].into_iter().chain(in_state.iter().any(|others| *others != 0).then_some(by_type))
+            for loose in [any]
+                .into_iter()
+                .chain(in_state.iter().any(|others| *others != 0).then_some(by_type))
             {
                 if let Some(order) = self.unanimous(&search, loose, budget)? {
                     return Ok(Some(order));
                 }
-                let chained = Constraints { may_follow: &|earlier, later| chains[earlier][later], ..loose };
+                let chained =
+                    Constraints { may_follow: &|earlier, later| chains[earlier][later], ..loose };
                 let Some(order) = self.unanimous(&search, chained, budget)? else { continue };
-                // With a link missing, the others can chain in the wrong order. That shows when one of them
-                // takes up where the instant before left off, and no chain does. It can only refuse an order:
-                // choosing one by a write that may not be the last before would depend on arrival.
+                // With a link missing, the others can chain in the wrong order. That shows when one
+                // of them takes up where the instant before left off, and no chain does. It can
+                // only refuse an order: choosing one by a write that may not be the last before
+                // would depend on arrival.
                 let from_prior = Constraints { may_start: &|member| starts[member], ..chained };
-                let starts_elsewhere =
-                    members.iter().zip(&*starts).any(|(write, starts)| write.previous.is_some() && *starts)
-                        && search.each_ending(from_prior, budget, |_, _| Ok(false))?;
+                let starts_elsewhere = members
+                    .iter()
+                    .zip(&*starts)
+                    .any(|(write, starts)| write.previous.is_some() && *starts)
+                    && search.each_ending(from_prior, budget, |_, _| Ok(false))?;
                 return Ok((!starts_elsewhere).then_some(order));
             }
             Ok(None)
@@ -113,7 +121,8 @@ impl Tie<'_> {
         agreed(self.older).chain(members).chain(agreed(self.newer))
     }
 
-    /// If the write's type comes first in its state: a bit for each member with that state and other content.
+    /// If the write's type comes first in its state: a bit for each member with that state and
+    /// other content.
     fn others_in_state(&self, kind: &Kind, write: &Write) -> u16 {
         if write.state.is_none()
             || !write.event.as_ref().is_some_and(|event| kind.is_first_in_state(&event.event_type))
@@ -134,10 +143,12 @@ impl Tie<'_> {
 /// A hidden field is no evidence: a link that wrote only such fields is not here.
 fn continues(earlier: &Write, write: &Write, is_hidden: impl Fn(&[u8]) -> bool) -> bool {
     let (Some(previous), Some(data)) = (&write.previous, &earlier.data) else { return true };
-    previous.members().filter(|(name, _)| !is_hidden(name)).all(|(name, value)| match data.member(&name) {
-        // A patch says nothing of the fields that it leaves out.
-        None if !earlier.resets() => true,
-        found => was(value, found),
+    previous.members().filter(|(name, _)| !is_hidden(name)).all(|(name, value)| {
+        match data.member(&name) {
+            // A patch says nothing of the fields that it leaves out.
+            None if !earlier.resets() => true,
+            found => was(value, found),
+        }
     })
 }
 

@@ -55,18 +55,24 @@ impl Writes {
 
     /// The position of the newest write that `counts`.
     pub fn newest_where(&self, counts: impl Fn(&Write) -> bool) -> Option<Position> {
-        self.groups.iter().rfind(|group| group.agreed.iter().any(&counts)).map(|group| group.position)
+        self.groups
+            .iter()
+            .rfind(|group| group.agreed.iter().any(&counts))
+            .map(|group| group.position)
     }
 
     /// The newest snapshot or delete.
     pub fn newest_reset(&self) -> Option<(Position, &Write)> {
         let mut groups = self.groups.iter().rev();
-        groups.find_map(|group| Some((group.position, group.agreed.iter().rfind(|write| write.resets())?)))
+        groups.find_map(|group| {
+            Some((group.position, group.agreed.iter().rfind(|write| write.resets())?))
+        })
     }
 
     /// The event that has deleted the entity, if one has.
     pub fn tombstone(&self) -> Option<(Position, Cause)> {
-        let (position, write) = self.newest_reset().filter(|(_, write)| write.meaning == Meaning::Delete)?;
+        let (position, write) =
+            self.newest_reset().filter(|(_, write)| write.meaning == Meaning::Delete)?;
         Some((position, write.event.clone()?))
     }
 
@@ -76,9 +82,9 @@ impl Writes {
 
     /// Whether all that the entity has is an answer at this position.
     pub fn is_answer_at(&self, position: Position) -> bool {
-        self.groups
-            .iter()
-            .all(|group| group.position == position && group.members().all(|write| write.event.is_none()))
+        self.groups.iter().all(|group| {
+            group.position == position && group.members().all(|write| write.event.is_none())
+        })
     }
 
     /// The position of the write that gave the entity its present state.
@@ -104,23 +110,24 @@ impl Writes {
 
     /// Whether a tie is unsettled only because it does not follow from this older event.
     pub fn casts_doubt(&self, event: Uuid) -> bool {
-        let mut doubted = self.groups.iter().filter(|group| group.unsettled && group.waiting.is_empty());
+        let mut doubted =
+            self.groups.iter().filter(|group| group.unsettled && group.waiting.is_empty());
         doubted.any(|group| group.prior().iter().any(|write| write.is_event(event)))
     }
 
-    /// Adds a write, unless it is a patch that would leave more of them than the limits allow, and more
-    /// than there are. Says whether it did.
+    /// Adds a write, unless it is a patch that would leave more of them than the limits allow, and
+    /// more than there are. Says whether it did.
     pub fn try_insert(&mut self, kind: &Kind, position: Position, write: Write) -> bool {
         let at_most = || {
-            let sizes = self
-                .patches()
-                .chain([&write])
-                .map(|patch| (patch.data.as_ref().map_or(0, |data| data.names().len()), patch.size()));
+            let sizes = self.patches().chain([&write]).map(|patch| {
+                (patch.data.as_ref().map_or(0, |data| data.names().len()), patch.size())
+            });
             sizes.fold((0, 0), |(fields, bytes), (more_fields, more_bytes)| {
                 (fields + more_fields, bytes + more_bytes)
             })
         };
-        let fits = |(fields, bytes)| fields <= limits::PATCHED_FIELDS && bytes <= limits::KEPT_BYTES;
+        let fits =
+            |(fields, bytes)| fields <= limits::PATCHED_FIELDS && bytes <= limits::KEPT_BYTES;
         let before = (!write.resets() && !fits(at_most())).then(|| self.clone());
         self.insert(kind, position, write);
         let Some(before) = before else { return true };
@@ -141,7 +148,8 @@ impl Writes {
 
     /// How many different fields the patches write, and how many bytes they hold.
     fn patched(&self) -> (usize, usize) {
-        let names: HashSet<_> = self.patches().flat_map(|patch| &patch.data).flat_map(Json::names).collect();
+        let names: HashSet<_> =
+            self.patches().flat_map(|patch| &patch.data).flat_map(Json::names).collect();
         (names.len(), self.patches().map(Write::size).sum())
     }
 
@@ -179,8 +187,10 @@ impl Writes {
     pub fn follow_transitions(&mut self, kind: &Kind) {
         let is_delete = |write: &Write| write.meaning == Meaning::Delete;
         for group in self.groups.iter_mut().filter(|group| !group.agreed.iter().any(is_delete)) {
-            let place =
-                group.agreed.last().and_then(|write| kind.place(write.meaning, write.state.as_deref()));
+            let place = group
+                .agreed
+                .last()
+                .and_then(|write| kind.place(write.meaning, write.state.as_deref()));
             group.position = place.unwrap_or(Position::ORIGIN);
         }
     }
@@ -193,12 +203,14 @@ impl Writes {
         for index in 0..self.groups.len() {
             let (older, [group, newer @ ..]) = self.groups.split_at_mut(index) else { continue };
             let untouched = group.is_settled() && group.position < from;
-            if untouched || group.overflowed || (group.members().count() == 1 && group.is_settled()) {
+            if untouched || group.overflowed || (group.members().count() == 1 && group.is_settled())
+            {
                 continue;
             }
             let members: Vec<_> = group.members().cloned().collect();
             let may_lack_patches = Some(group.position) <= self.forgotten;
-            let tie = Tie { members: &members, prior: group.prior(), older, newer, may_lack_patches };
+            let tie =
+                Tie { members: &members, prior: group.prior(), older, newer, may_lack_patches };
             let order = tie.order(kind, &mut budget).unwrap_or_default();
             group.unsettled = order.is_none();
             if let Some(order) = order {
@@ -213,7 +225,8 @@ impl Writes {
         let (mut shadow, mut matters) = (Shadow::default(), Vec::with_capacity(self.groups.len()));
         shadow.fields.reserve(self.groups.len().saturating_sub(1));
         for group in self.groups.iter().rev() {
-            let is_kept = matters.is_empty() || group.members().any(|write| shadow.leaves_some_of(write));
+            let is_kept =
+                matters.is_empty() || group.members().any(|write| shadow.leaves_some_of(write));
             if is_kept {
                 group.agreed.iter().for_each(|write| shadow.add(write));
             } else if !shadow.everything {
@@ -246,6 +259,10 @@ impl<'a> Shadow<'a> {
         !self.everything
             && (write.resets()
                 || (write.state.is_some() && !self.state)
-                || write.data.iter().flat_map(Json::names).any(|name| !self.fields.contains(&*name)))
+                || write
+                    .data
+                    .iter()
+                    .flat_map(Json::names)
+                    .any(|name| !self.fields.contains(&*name)))
     }
 }

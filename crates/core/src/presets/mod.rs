@@ -47,10 +47,12 @@ pub const PRESETS: &[Preset] = presets![
 
 impl Preset {
     pub fn named(name: &str) -> Result<Self, String> {
-        PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name)).copied().ok_or_else(|| {
-            let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
-            format!("there is no preset {name:?}; {}", crate::settings::suggest(name, &names))
-        })
+        PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name)).copied().ok_or_else(
+            || {
+                let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
+                format!("there is no preset {name:?}; {}", crate::settings::suggest(name, &names))
+            },
+        )
     }
 
     /// The sample event as a request that is still to be signed.

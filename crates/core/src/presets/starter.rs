@@ -20,12 +20,13 @@ position = "/data/version"
 transitions = { created = ["confirmed", "cancelled"], confirmed = ["shipped", "cancelled"], shipped = [], cancelled = [] }
 "#;
 
-/// A commented settings file that works as it stands, given `DATABASE_URL` and `AMQP_URL`. Its source
-/// is named after the preset, or is a `shop` that sends Standard Webhooks.
+/// A commented settings file that works as it stands, given `DATABASE_URL` and `AMQP_URL`. Its
+/// source is named after the preset, or is a `shop` that sends Standard Webhooks.
 ///
 /// It holds secrets made from `random`, so only its owner should be able to read it.
 pub fn starter(preset: Option<Preset>, random: [u8; 64]) -> String {
-    let derive = |purpose: &str| <[u8; 32]>::from(Sha256::digest([&random, purpose.as_bytes()].concat()));
+    let derive =
+        |purpose: &str| <[u8; 32]>::from(Sha256::digest([&random, purpose.as_bytes()].concat()));
     let source = preset.map_or("shop", |preset| preset.name);
     let variable = source.to_uppercase().replace('-', "_");
     let base = preset.unwrap_or(Preset::named("standard-webhooks").expect("it is shipped"));
@@ -34,7 +35,8 @@ pub fn starter(preset: Option<Preset>, random: [u8; 64]) -> String {
 
     let mut more = String::new();
     if auth.signs_url() {
-        more += "# The provider signs the URL that it calls. Write it exactly as you enter it there.\n";
+        more +=
+            "# The provider signs the URL that it calls. Write it exactly as you enter it there.\n";
         more += &format!("public_url = \"https://hooks.example.com/in/{source}\"\n");
     }
     if shipped.get("handshake").is_some_and(|handshake| handshake.get("token").is_some()) {
@@ -42,8 +44,8 @@ pub fn starter(preset: Option<Preset>, random: [u8; 64]) -> String {
         more += &format!("verify_token = \"{}\"\n", hex::encode(&derive("verify_token")[..16]));
     }
     if base.toml.contains("{api_key") {
-        more +=
-            "# With a key for the provider's API, Hookrail asks it whenever events leave a state in doubt:\n";
+        more += "# With a key for the provider's API, Hookrail asks it whenever events leave a \
+            state in doubt:\n";
         more += &format!("#   api_key = {{ env = \"{variable}_API_KEY\" }}\n");
     }
     if preset.is_none() {

@@ -39,7 +39,11 @@ impl From<TooManyItems> for BodyError {
 }
 
 /// The body as JSON. A form is a flat object, with an array for a field that repeats.
-pub fn parse_body(request: &Request, json_field: Option<&str>, max_body: usize) -> Result<Json, BodyError> {
+pub fn parse_body(
+    request: &Request,
+    json_field: Option<&str>,
+    max_body: usize,
+) -> Result<Json, BodyError> {
     let media = media_type(request);
     if !media.as_ref().is_none_or(is_readable) {
         return Err(BodyError::Unsupported("the Content-Type must be JSON, a form or plain text"));
@@ -63,7 +67,8 @@ pub fn parse_body(request: &Request, json_field: Option<&str>, max_body: usize) 
     let value = |mut values: Vec<String>| {
         if values.len() == 1 { values.remove(0).into() } else { Value::from(values) }
     };
-    let object: IndexMap<_, _> = fields.into_iter().map(|(name, values)| (name, value(values))).collect();
+    let object: IndexMap<_, _> =
+        fields.into_iter().map(|(name, values)| (name, value(values))).collect();
     Ok(Json::parse(&serde_json::to_string(&object).map_err(JsonError::from)?)?)
 }
 
@@ -78,11 +83,19 @@ pub fn form_fields(request: &Request, max_body: usize) -> Result<Vec<(String, St
 
 /// The body without its `Content-Encoding`.
 pub fn unpack(request: &Request, max_body: usize) -> Result<Cow<'_, [u8]>, BodyError> {
-    match request.headers.get("content-encoding").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+    match request
+        .headers
+        .get("content-encoding")
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase()
+        .as_str()
+    {
         "" | "identity" => Ok(Cow::Borrowed(&request.body)),
         "gzip" | "x-gzip" => {
             let mut unpacked = Vec::new();
-            let mut limited = flate2::read::MultiGzDecoder::new(&request.body[..]).take(max_body as u64 + 1);
+            let mut limited =
+                flate2::read::MultiGzDecoder::new(&request.body[..]).take(max_body as u64 + 1);
             limited
                 .read_to_end(&mut unpacked)
                 .map_err(|error| BodyError::Malformed(format!("bad gzip: {error}")))?;
@@ -117,7 +130,10 @@ pub(super) fn charset(request: &Request) -> Result<&'static Encoding, BodyError>
     }
 }
 
-pub(super) fn decode<'a>(bytes: &'a [u8], charset: &'static Encoding) -> Result<Cow<'a, str>, BodyError> {
+pub(super) fn decode<'a>(
+    bytes: &'a [u8],
+    charset: &'static Encoding,
+) -> Result<Cow<'a, str>, BodyError> {
     match charset.decode(bytes) {
         (text, _, false) => Ok(text),
         (_, used, true) => Err(not_in(used)),
@@ -125,12 +141,16 @@ pub(super) fn decode<'a>(bytes: &'a [u8], charset: &'static Encoding) -> Result<
 }
 
 fn not_in(charset: &'static Encoding) -> BodyError {
-    BodyError::Malformed(format!("it is not valid {}; name its charset in the Content-Type", charset.name()))
+    BodyError::Malformed(format!(
+        "it is not valid {}; name its charset in the Content-Type",
+        charset.name()
+    ))
 }
 
 fn fields_of(form: &[u8], charset: &'static Encoding) -> Result<Vec<(String, String)>, BodyError> {
     let text = |escaped: &[u8]| {
-        let spaced: Vec<_> = escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        let spaced: Vec<_> =
+            escaped.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         // A field that begins with U+FEFF keeps it: Twilio signs the decoded text.
         let bytes: Vec<_> = percent_decode(&spaced).collect();
         let text = charset.decode_without_bom_handling_and_without_replacement(&bytes);
@@ -141,5 +161,9 @@ fn fields_of(form: &[u8], charset: &'static Encoding) -> Result<Vec<(String, Str
         Ok((text(halves.next().unwrap_or_default())?, text(halves.next().unwrap_or_default())?))
     };
     let form = form.strip_prefix(BOM).unwrap_or(form);
-    form.trim_ascii_end().split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(field).collect()
+    form.trim_ascii_end()
+        .split(|&byte| byte == b'&')
+        .filter(|pair| !pair.is_empty())
+        .map(field)
+        .collect()
 }

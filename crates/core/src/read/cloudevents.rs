@@ -1,4 +1,5 @@
-//! The binary mode of CloudEvents, in which the body is only the data and `ce-` headers hold the rest.
+//! The binary mode of CloudEvents, in which the body is only the data and `ce-` headers hold the
+//! rest.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,8 +10,8 @@ use crate::json::Json;
 use crate::request::Request;
 
 pub(super) fn is_binary(request: &Request) -> bool {
-    let structured =
-        media_type(request).is_some_and(|media| media.subtype().as_str().starts_with("cloudevents"));
+    let structured = media_type(request)
+        .is_some_and(|media| media.subtype().as_str().starts_with("cloudevents"));
     !structured && request.headers.iter().any(|(name, _)| name.starts_with("ce-"))
 }
 
@@ -19,13 +20,17 @@ pub(super) fn structured(request: &Request, max_body: usize) -> Result<Json, Bod
     let mut members = Vec::new();
     for (name, value) in request.headers.iter() {
         let Some(attribute) = name.strip_prefix("ce-") else { continue };
-        let unquoted = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
+        let unquoted =
+            value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
         let text = percent_decode_str(unquoted).decode_utf8();
-        let text =
-            text.map_err(|_| BodyError::Malformed("a ce- header is not percent-encoded UTF-8".into()))?;
+        let text = text.map_err(|_| {
+            BodyError::Malformed("a ce- header is not percent-encoded UTF-8".into())
+        })?;
         members.push((attribute, Json::string(&text)));
     }
-    members.extend(request.headers.get("content-type").map(|media| ("datacontenttype", Json::string(media))));
+    members.extend(
+        request.headers.get("content-type").map(|media| ("datacontenttype", Json::string(media))),
+    );
 
     let bytes = unpack(request, max_body)?;
     let text = || decode(&bytes, charset(request)?);
@@ -33,7 +38,8 @@ pub(super) fn structured(request: &Request, max_body: usize) -> Result<Json, Bod
         _ if bytes.is_empty() => return Ok(Json::object(members)),
         Some(media) if is_json(&media) => Some(Json::parse(&text()?)?),
         Some(media)
-            if media.type_() == mime::TEXT || media.suffix().unwrap_or(media.subtype()) == mime::XML =>
+            if media.type_() == mime::TEXT
+                || media.suffix().unwrap_or(media.subtype()) == mime::XML =>
         {
             text().ok().map(|text| Json::string(&text))
         }

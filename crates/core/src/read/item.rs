@@ -44,16 +44,21 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Whether the key is being used for another event, as far as the two hashes show. Other selectors
-    /// may be those of another kind, or of rules that read one event differently: to tell, compare
-    /// `content` as the rules of the first event read both.
+    /// Whether the key is being used for another event, as far as the two hashes show. Other
+    /// selectors may be those of another kind, or of rules that read one event differently: to
+    /// tell, compare `content` as the rules of the first event read both.
     pub fn contradicts(self, first: Self) -> bool {
         self.reader == first.reader && self.content != first.content
     }
 }
 
 impl Item {
-    pub(super) fn read(rules: &Rules, piece: &Piece<'_>, request: &Request, received_at: Timestamp) -> Self {
+    pub(super) fn read(
+        rules: &Rules,
+        piece: &Piece<'_>,
+        request: &Request,
+        received_at: Timestamp,
+    ) -> Self {
         let input = piece.scope(request);
         let mut reader = Reader { input, reading: Reading::default(), used: String::new() };
         let given_key = reader.text("event_id", rules.event_id.as_ref(), Join::Id);
@@ -70,19 +75,22 @@ impl Item {
         let derived = || hex::encode(fingerprint(&[&content, data.unwrap_or(&payload).digest()]));
         let occurred_at =
             rules.occurred_at.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?);
-        let or_derived =
-            |given: Option<String>| given.or_else(|| (reading.meaning != Meaning::Signal).then(derived));
+        let or_derived = |given: Option<String>| {
+            given.or_else(|| (reading.meaning != Meaning::Signal).then(derived))
+        };
         let id = |selector: &Selector| {
             selector.text(input, Join::Id).ok()?.filter(|id| id.len() <= limits::ID_BYTES)
         };
         let key = or_derived(given_key);
-        let former_key = rules.former_event_id.as_ref().and_then(|selector| or_derived(id(selector)));
+        let former_key =
+            rules.former_event_id.as_ref().and_then(|selector| or_derived(id(selector)));
         let former_entity_id = former_id(rules, &reading).and_then(id);
         Self {
             path: piece.path.clone(),
             payload: payload.clone(),
             former_key: former_key.filter(|former| key.as_ref().is_some_and(|key| key != former)),
-            former_entity_id: former_entity_id.filter(|former| reading.entity_id.as_ref() != Some(former)),
+            former_entity_id: former_entity_id
+                .filter(|former| reading.entity_id.as_ref() != Some(former)),
             key,
             identity: Identity {
                 content: u128::from_be_bytes(content) as i64,
@@ -113,15 +121,20 @@ impl Item {
 /// A type with an `id` of its own was not touched by the correction of its kind's.
 fn former_id<'a>(rules: &'a Rules, reading: &Reading) -> Option<&'a Selector> {
     let kind = rules.entities.get(reading.entity()?.0)?;
-    kind.former_id.as_ref().filter(|_| kind.for_type(&reading.event_type, |rule| rule.id.as_ref()).is_none())
+    kind.former_id
+        .as_ref()
+        .filter(|_| kind.for_type(&reading.event_type, |rule| rule.id.as_ref()).is_none())
 }
 
 /// The event with the members of `attach` that it does not have itself.
 fn with_attached(rules: &Rules, piece: &Piece<'_>, input: SelectorInput<'_>) -> Json {
-    let wanted =
-        rules.attach.iter().filter(|(name, _)| piece.value.is_object() && piece.value.get(name).is_none());
-    let members: Vec<_> =
-        wanted.filter_map(|(name, selector)| Some((name.as_str(), selector.json(input)?))).collect();
+    let wanted = rules
+        .attach
+        .iter()
+        .filter(|(name, _)| piece.value.is_object() && piece.value.get(name).is_none());
+    let members: Vec<_> = wanted
+        .filter_map(|(name, selector)| Some((name.as_str(), selector.json(input)?)))
+        .collect();
     if members.is_empty() {
         piece.value.clone()
     } else {
@@ -201,7 +214,8 @@ impl Reader<'_> {
         else {
             return;
         };
-        let scale = kind.for_type(event_type, |rule| rule.time_format).map_or(kind.scale(), Scale::Time);
+        let scale =
+            kind.for_type(event_type, |rule| rule.time_format).map_or(kind.scale(), Scale::Time);
         self.used += &format!("{selector} {scale:?}\n");
         let position = match selector.text(self.input, Join::Id) {
             Ok(Some(text)) => scale.read(&text).map_err(str::to_owned),
@@ -216,8 +230,9 @@ impl Reader<'_> {
         }
         let latest = Position(received_at.as_nanosecond() + kind.clock_skew().as_nanos() as i128);
         if needed && kind.is_ordered_by(Order::Timestamp) && self.reading.position > Some(latest) {
-            let detail =
-                format!("`position` ({selector}) is more than `clock_skew` after the time of receipt");
+            let detail = format!(
+                "`position` ({selector}) is more than `clock_skew` after the time of receipt"
+            );
             self.defect(Reason::FutureTimestamp, detail);
         }
     }
@@ -234,15 +249,21 @@ impl Reader<'_> {
             Some(_) => None,
         };
         if let Some(problem) = problem {
-            self.unreadable("data", &selector.map_or("the whole event".into(), Selector::to_string), problem);
+            self.unreadable(
+                "data",
+                &selector.map_or("the whole event".into(), Selector::to_string),
+                problem,
+            );
         }
-        let previous = kind.for_type(event_type, |rule| rule.previous.as_ref()).or(kind.previous.as_ref());
+        let previous =
+            kind.for_type(event_type, |rule| rule.previous.as_ref()).or(kind.previous.as_ref());
         self.reading.previous =
             previous.and_then(|selector| selector.json(self.input)).filter(Json::is_object);
     }
 
     fn state(&mut self, kind: &Kind, event_type: &str) {
-        let Some(selector) = kind.for_type(event_type, |rule| rule.state.as_ref()).or(kind.state.as_ref())
+        let Some(selector) =
+            kind.for_type(event_type, |rule| rule.state.as_ref()).or(kind.state.as_ref())
         else {
             return;
         };
@@ -252,13 +273,17 @@ impl Reader<'_> {
         } else {
             self.required("state", selector, Join::Type)
         };
-        if let Some(state) = self.reading.state.as_deref().filter(|state| !kind.knows_state(state)) {
+        if let Some(state) = self.reading.state.as_deref().filter(|state| !kind.knows_state(state))
+        {
             let mut known = kind.transitions.iter().flat_map(|transitions| transitions.states());
             let hint = match known.find(|known| known.eq_ignore_ascii_case(state.trim())) {
                 Some(known) => format!("; it differs from {known:?} only in letter case or spaces"),
                 None => String::new(),
             };
-            self.defect(Reason::UnknownState, format!("`state` ({selector}) is not in `transitions`{hint}"));
+            self.defect(
+                Reason::UnknownState,
+                format!("`state` ({selector}) is not in `transitions`{hint}"),
+            );
         }
     }
 

@@ -53,7 +53,8 @@ pub fn read(
         }
     }
     let input = SelectorInput { request, trail: &[body], split: None };
-    let delivery_id = rules.delivery_id.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?);
+    let delivery_id =
+        rules.delivery_id.as_ref().and_then(|selector| selector.text(input, Join::Id).ok()?);
     contents.delivery_id = delivery_id.filter(|id| id.len() <= limits::ID_BYTES);
     Ok(contents)
 }
@@ -67,13 +68,18 @@ pub fn read_at(
     paths: &HashSet<&str>,
 ) -> Result<Vec<Item>, BodyError> {
     let body = document(rules, request, limits::BODY_BYTES)?;
-    let wanted = rules.split.pieces(&body)?.into_iter().filter(|piece| paths.contains(piece.path.as_str()));
+    let wanted =
+        rules.split.pieces(&body)?.into_iter().filter(|piece| paths.contains(piece.path.as_str()));
     let items = wanted.map(|piece| Item::read(rules, &piece, request, received_at));
     Ok(items.filter(|item| item.rejection(rules).is_none()).collect())
 }
 
 /// The JSON value that a source's selectors see.
-pub(crate) fn document(rules: &Rules, request: &Request, max_body: usize) -> Result<Json, BodyError> {
+pub(crate) fn document(
+    rules: &Rules,
+    request: &Request,
+    max_body: usize,
+) -> Result<Json, BodyError> {
     match rules.binding {
         Some(Binding::Cloudevents) if cloudevents::is_binary(request) => {
             cloudevents::structured(request, max_body)

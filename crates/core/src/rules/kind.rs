@@ -92,8 +92,8 @@ pub struct Kind {
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub delete_when: Conditions,
     pub transitions: Option<Transitions>,
-    /// Moves that go against `transitions`. They hold only from one position to a later one, so that
-    /// `transitions` can still break a tie.
+    /// Moves that go against `transitions`. They hold only from one position to a later one, so
+    /// that `transitions` can still break a tie.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub reversals: IndexMap<String, Vec<String>>,
     /// In the data: what two events of one state must not differ in.
@@ -116,7 +116,8 @@ pub struct TypeRule {
     pub meaning: Option<Meaning>,
     pub on_late: Option<OnLate>,
     pub on_gap: Option<OnGap>,
-    /// The type says something that the data may not: an event that changes nothing is sent as a fact.
+    /// The type says something that the data may not: an event that changes nothing is sent as a
+    /// fact.
     pub news: Option<bool>,
     /// In a tie, the type comes before other events of its state.
     pub first_in_state: Option<bool>,
@@ -130,7 +131,9 @@ pub struct TypeRule {
 
 impl Kind {
     pub fn takes(&self, event_type: &str) -> bool {
-        self.types.as_ref().is_none_or(|types| types.iter().any(|pattern| pattern.matches(event_type)))
+        self.types
+            .as_ref()
+            .is_none_or(|types| types.iter().any(|pattern| pattern.matches(event_type)))
     }
 
     /// A setting from the type's own rule, else from the first matching glob that sets it.
@@ -208,7 +211,9 @@ impl Kind {
     /// `transitions`, and from or to a state that they do not name.
     pub fn allows(&self, from: Option<&str>, to: Option<&str>) -> bool {
         match (&self.transitions, from, to) {
-            (Some(transitions), Some(from), Some(to)) => transitions.reaches(from, to).unwrap_or(true),
+            (Some(transitions), Some(from), Some(to)) => {
+                transitions.reaches(from, to).unwrap_or(true)
+            }
             _ => true,
         }
     }
@@ -228,8 +233,9 @@ impl Kind {
 
     /// Whether both have the value that `decisive` names, and differ in it.
     pub(crate) fn contradicts(&self, one: Option<&Json>, other: Option<&Json>) -> bool {
-        let value =
-            |data: Option<&Json>| self.decisive.as_ref()?.json_in(data?).filter(|value| !value.is_null());
+        let value = |data: Option<&Json>| {
+            self.decisive.as_ref()?.json_in(data?).filter(|value| !value.is_null())
+        };
         value(one).zip(value(other)).is_some_and(|(one, other)| one != other)
     }
 
@@ -258,10 +264,13 @@ impl Kind {
     pub(super) fn orders_like(&self, other: &Self) -> bool {
         let overrides = |kind: &Self| {
             // A date is the same instant to every format that reads it.
-            let counts_in_units =
-                |rule: &TypeRule| rule.time_format.is_some_and(|format| format != TimeFormat::Rfc3339);
-            let positioned =
-                kind.rules.iter().filter(|(_, rule)| rule.position.is_some() || counts_in_units(rule));
+            let counts_in_units = |rule: &TypeRule| {
+                rule.time_format.is_some_and(|format| format != TimeFormat::Rfc3339)
+            };
+            let positioned = kind
+                .rules
+                .iter()
+                .filter(|(_, rule)| rule.position.is_some() || counts_in_units(rule));
             positioned
                 .map(|(types, rule)| (types.clone(), rule.position.clone(), rule.time_format))
                 .collect::<Vec<_>>()

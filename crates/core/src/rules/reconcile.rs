@@ -111,8 +111,9 @@ impl Reconcile {
     /// Whether the URL or a header, as written in the settings, has this placeholder.
     pub fn uses(&self, placeholder: &str) -> bool {
         let mut written = self.url.iter().chain(self.headers.values()).filter_map(Secret::literal);
-        written
-            .any(|text| template::placeholders(text).any(|name| name.split('.').next() == Some(placeholder)))
+        written.any(|text| {
+            template::placeholders(text).any(|name| name.split('.').next() == Some(placeholder))
+        })
     }
 
     /// The request for one entity. Secrets are read anew, so a rotated file takes effect at once.
@@ -127,9 +128,10 @@ impl Reconcile {
         let api_key = api_key.map(|key| key.read(reader)).transpose()?;
         let value = |name: &str| match name {
             "id" => Some(id.to_owned()),
-            "id.last" => {
-                id.rsplit(':').next().map(|last| percent_decode_str(last).decode_utf8_lossy().into())
-            }
+            "id.last" => id
+                .rsplit(':')
+                .next()
+                .map(|last| percent_decode_str(last).decode_utf8_lossy().into()),
             "api_key" => api_key.as_ref().map(|key| key.expose_secret().to_owned()),
             "api_key.base64" => api_key.as_ref().map(|key| STANDARD.encode(key.expose_secret())),
             _ => values.get(name).cloned(),

@@ -99,15 +99,17 @@ impl Walk<'_> {
                 }
             }
             [each, rest @ ..] if each == "{name}" => {
-                let members =
-                    at.members().map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value));
+                let members = at
+                    .members()
+                    .map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value));
                 let members: Vec<_> = members.take(limits::ITEMS + 1).collect();
                 if members.len() > limits::ITEMS {
                     return Err(TooManyItems);
                 }
                 // Of a name that is repeated, the last counts.
-                for (name, member) in
-                    IndexMap::<_, _>::from_iter(members).into_iter().filter(|(_, member)| !member.is_null())
+                for (name, member) in IndexMap::<_, _>::from_iter(members)
+                    .into_iter()
+                    .filter(|(_, member)| !member.is_null())
                 {
                     let path = below(&name);
                     self.name = Some(name.into());

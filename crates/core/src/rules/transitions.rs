@@ -66,7 +66,10 @@ impl TryFrom<Successors> for Transitions {
                 }
                 for next in &successors[at] {
                     stack.push(successors.get_index_of(next).ok_or_else(|| {
-                        format!("the state {next:?} is a successor but has no entry; add `{next} = []` if it is final")
+                        format!(
+                            "the state {next:?} is a successor but has no entry; add \
+                            `{next} = []` if it is final"
+                        )
                     })?);
                 }
             }

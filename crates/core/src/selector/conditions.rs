@@ -14,7 +14,10 @@ pub struct Conditions(Vec<(Selector, Vec<String>)>);
 impl Conditions {
     /// The first selector whose value is absent or not among those listed.
     pub fn first_unmet(&self, input: SelectorInput<'_>) -> Option<&Selector> {
-        self.0.iter().find(|(selector, values)| !holds(selector, values, input)).map(|(selector, _)| selector)
+        self.0
+            .iter()
+            .find(|(selector, values)| !holds(selector, values, input))
+            .map(|(selector, _)| selector)
     }
 
     /// Whether there are conditions, and all of them hold.
@@ -27,9 +30,15 @@ impl Conditions {
     }
 
     /// The values that are present but not among those listed, each with its selector.
-    pub fn unlisted<'a>(&'a self, input: SelectorInput<'a>) -> impl Iterator<Item = (&'a Selector, String)> {
+    pub fn unlisted<'a>(
+        &'a self,
+        input: SelectorInput<'a>,
+    ) -> impl Iterator<Item = (&'a Selector, String)> {
         self.0.iter().filter_map(move |(selector, values)| {
-            Some((selector, selector.text(input, Join::Id).ok()?.filter(|found| !lists(values, found))?))
+            Some((
+                selector,
+                selector.text(input, Join::Id).ok()?.filter(|found| !lists(values, found))?,
+            ))
         })
     }
 

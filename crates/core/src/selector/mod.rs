@@ -105,7 +105,10 @@ impl Derived {
 
     /// Whether it has a step that only text can take.
     fn needs_text(&self) -> bool {
-        self.matches.is_some() || self.after.is_some() || !self.map.is_empty() || self.format.is_some()
+        self.matches.is_some()
+            || self.after.is_some()
+            || !self.map.is_empty()
+            || self.format.is_some()
     }
 
     fn text(&self, input: SelectorInput<'_>, join: Join) -> Result<Option<String>, NotText> {
@@ -191,7 +194,9 @@ impl Form {
 
     fn from_text(text: &str) -> Result<Self, String> {
         let form = match text.split_once(':') {
-            Some(("header", name)) if !name.trim().is_empty() => Some(Self::Header(name.trim().to_owned())),
+            Some(("header", name)) if !name.trim().is_empty() => {
+                Some(Self::Header(name.trim().to_owned()))
+            }
             Some(("query", name)) if !name.is_empty() => Some(Self::Query(name.to_owned())),
             Some(("root", path)) => pointer(path).map(Self::Root),
             Some(("split", "name")) => Some(Self::SplitName),
@@ -207,8 +212,9 @@ impl Form {
     }
 
     fn json(&self, input: SelectorInput<'_>) -> Option<Json> {
-        let walk =
-            |start: &Json, steps: &[String]| steps.iter().try_fold(start, |at, step| at.get(step)).cloned();
+        let walk = |start: &Json, steps: &[String]| {
+            steps.iter().try_fold(start, |at, step| at.get(step)).cloned()
+        };
         match self {
             Self::Pointer(levels, steps) => walk(input.trail.iter().nth_back(*levels)?, steps),
             Self::Root(steps) => walk(input.trail.first()?, steps),
@@ -225,25 +231,34 @@ impl Form {
 
     fn text(&self, input: SelectorInput<'_>, join: Join) -> Result<Option<String>, NotText> {
         let text = match self {
-            Self::Pointer(..) | Self::Root(_) => match self.json(input).filter(|json| !json.is_null()) {
-                Some(json) => Some(json.scalar().map(Cow::into_owned).ok_or(NotText)?),
-                None => None,
-            },
+            Self::Pointer(..) | Self::Root(_) => {
+                match self.json(input).filter(|json| !json.is_null()) {
+                    Some(json) => Some(json.scalar().map(Cow::into_owned).ok_or(NotText)?),
+                    None => None,
+                }
+            }
             Self::Header(name) => input.request.headers.get(name).map(str::to_owned),
             Self::Query(name) => input.request.parameter(name),
             Self::SplitName => input.split.map(str::to_owned),
             Self::Const(text) => Some(text.clone()),
-            Self::First(choices) => {
-                choices.iter().find_map(|choice| choice.text(input, join).transpose()).transpose()?
-            }
+            Self::First(choices) => choices
+                .iter()
+                .find_map(|choice| choice.text(input, join).transpose())
+                .transpose()?,
             Self::Composite(parts) => {
-                let parts = parts.iter().map(|part| part.text(input, join)).collect::<Result<Vec<_>, _>>()?;
-                let escape = |part: Option<String>| Some(part?.replace('%', "%25").replace(':', "%3A"));
+                let parts = parts
+                    .iter()
+                    .map(|part| part.text(input, join))
+                    .collect::<Result<Vec<_>, _>>()?;
+                let escape =
+                    |part: Option<String>| Some(part?.replace('%', "%25").replace(':', "%3A"));
                 match join {
                     Join::Type => Some(parts.into_iter().flatten().join(".")),
-                    Join::Id => {
-                        parts.into_iter().map(escape).collect::<Option<Vec<_>>>().map(|parts| parts.join(":"))
-                    }
+                    Join::Id => parts
+                        .into_iter()
+                        .map(escape)
+                        .collect::<Option<Vec<_>>>()
+                        .map(|parts| parts.join(":")),
                 }
             }
             Self::Derived(derived) => derived.text(input, join)?,
@@ -257,7 +272,9 @@ impl Form {
             Self::Query(_) => part == Part::Query,
             Self::Header(_) => part == Part::Headers,
             Self::SplitName | Self::Pointer(1.., _) => part == Part::Batch,
-            Self::First(forms) | Self::Composite(forms) => forms.iter().any(|form| form.reads(part)),
+            Self::First(forms) | Self::Composite(forms) => {
+                forms.iter().any(|form| form.reads(part))
+            }
             Self::Derived(derived) => {
                 let conditions = derived.when.selectors().chain(derived.unless.selectors());
                 conditions.chain([&derived.from]).any(|selector| selector.reads(part))
@@ -273,7 +290,12 @@ pub(crate) fn pointer(text: &str) -> Option<Vec<String>> {
     if text.is_empty() {
         return Some(Vec::new());
     }
-    Some(text.strip_prefix('/')?.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect())
+    Some(
+        text.strip_prefix('/')?
+            .split('/')
+            .map(|step| step.replace("~1", "/").replace("~0", "~"))
+            .collect(),
+    )
 }
 
 impl TryFrom<Value> for Selector {
@@ -305,11 +327,14 @@ mod tests {
     use super::*;
 
     fn select(selector: &str, join: Join) -> Result<Option<String>, NotText> {
-        let root = Json::parse(r#"{"shop":"a:b%","items":[{"id":42,"a/b":"x","empty":"","bad":"\ud83d"}]}"#)
-            .unwrap();
+        let root = Json::parse(
+            r#"{"shop":"a:b%","items":[{"id":42,"a/b":"x","empty":"","bad":"\ud83d"}]}"#,
+        )
+        .unwrap();
         let items = root.get("items").unwrap().clone();
         let trail = [root, items.clone(), items.get("0").unwrap().clone()];
-        let request = Request { headers: [("X-Type", "ping")].into_iter().collect(), ..Request::default() };
+        let request =
+            Request { headers: [("X-Type", "ping")].into_iter().collect(), ..Request::default() };
         let selector = Selector::try_from(selector.parse::<Value>().unwrap()).unwrap();
         selector.text(SelectorInput { request: &request, trail: &trail, split: Some("rows") }, join)
     }
@@ -351,10 +376,13 @@ mod tests {
     #[test]
     fn a_condition_alone_passes_an_object_on() {
         let trail = [Json::parse(r#"{"v":2,"old":{"a":1},"new":{"b":2}}"#).unwrap()];
-        let by_version =
-            r#"{ first = [{ from = "/old", when = { "/v" = 1 } }, { from = "/new", when = { "/v" = 2 } }] }"#;
+        let by_version = r#"{ first = [{ from = "/old", when = { "/v" = 1 } }, { from = "/new", when = { "/v" = 2 } }] }"#;
         let selector = Selector::try_from(by_version.parse::<Value>().unwrap()).unwrap();
-        let found = selector.json(SelectorInput { request: &Request::default(), trail: &trail, split: None });
+        let found = selector.json(SelectorInput {
+            request: &Request::default(),
+            trail: &trail,
+            split: None,
+        });
         assert_eq!(found.unwrap().text(), r#"{"b":2}"#);
     }
 

@@ -65,7 +65,12 @@ impl<'a> Report<'a> {
             }
             _ => format!("this is not valid TOML: {}", error.message()),
         };
-        self.problems.push(Diagnostic { severity: Severity::Error, line, key: String::new(), message });
+        self.problems.push(Diagnostic {
+            severity: Severity::Error,
+            line,
+            key: String::new(),
+            message,
+        });
     }
 
     pub fn has_errors(&self) -> bool {
@@ -109,11 +114,14 @@ impl<'a> Report<'a> {
 
 /// The advice for a name that is not among the known ones.
 pub(crate) fn suggest(name: &str, known: &[&str]) -> String {
-    let likeness =
-        |known: &&&str| (strsim::jaro_winkler(&name.to_lowercase(), &known.to_lowercase()) * 100.0) as u8;
+    let likeness = |known: &&&str| {
+        (strsim::jaro_winkler(&name.to_lowercase(), &known.to_lowercase()) * 100.0) as u8
+    };
     match known.iter().max_by_key(likeness) {
         Some(best) if likeness(&best) >= 85 => format!("did you mean `{best}`?"),
-        Some(_) => format!("use one of {}", known.iter().map(|name| format!("`{name}`")).join(", ")),
+        Some(_) => {
+            format!("use one of {}", known.iter().map(|name| format!("`{name}`")).join(", "))
+        }
         None => "none is defined".to_owned(),
     }
 }

@@ -57,8 +57,8 @@ impl SettingsHandle {
         &*self.secrets
     }
 
-    /// A value that is made from the settings now, and again whenever they are replaced: one that has
-    /// their secrets read, for example.
+    /// A value that is made from the settings now, and again whenever they are replaced: one that
+    /// has their secrets read, for example.
     pub fn derive<T: Send + Sync + 'static, E: ToString>(
         &self,
         make: impl Fn(&Settings, &dyn SecretReader) -> Result<T, E> + Send + 'static,
@@ -78,7 +78,8 @@ impl SettingsHandle {
     /// Listeners, pools and the broker's queues stay as they were started.
     pub fn replace(&self, settings: Settings) -> Result<(), String> {
         let makers = self.makers.lock().unwrap_or_else(PoisonError::into_inner);
-        let made: Result<Vec<_>, _> = makers.iter().map(|make| make(&settings, self.secrets())).collect();
+        let made: Result<Vec<_>, _> =
+            makers.iter().map(|make| make(&settings, self.secrets())).collect();
         made?.into_iter().for_each(|put_in_place| put_in_place());
         self.settings.set(settings);
         Ok(())
@@ -110,7 +111,8 @@ mod tests {
     #[test]
     fn everything_is_replaced_or_nothing_and_work_in_hand_keeps_what_it_took() {
         let handle = SettingsHandle::new(with_appliers(2).into(), Arc::new(NoSecrets));
-        let doubled = handle.derive(|settings, _| Ok::<_, &str>(settings.worker.appliers * 2)).unwrap();
+        let doubled =
+            handle.derive(|settings, _| Ok::<_, &str>(settings.worker.appliers * 2)).unwrap();
         let share = |settings: &Settings| 12_u16.checked_div(settings.worker.appliers);
         let share = handle.derive(move |settings, _| share(settings).ok_or("none")).unwrap();
         let now = || (handle.current().worker.appliers, *doubled.current(), *share.current());

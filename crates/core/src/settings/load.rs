@@ -29,9 +29,9 @@ pub fn load(text: &str, needs: Needs, reader: &dyn SecretReader) -> Loaded {
     let mut report = Report::new(text);
     let mut settings = Settings::default();
     match text.parse::<Table>() {
-        Ok(document) => {
-            document.into_iter().for_each(|(name, value)| section(&mut settings, &name, value, &mut report))
-        }
+        Ok(document) => document
+            .into_iter()
+            .for_each(|(name, value)| section(&mut settings, &name, value, &mut report)),
         Err(error) => report.syntax_error(&error),
     }
     // With a section missing, the checks across sections would report what is not wrong.
@@ -65,7 +65,9 @@ fn named<T>(
     let entries: Table = typed(&[section], value, report).unwrap_or_default();
     entries
         .into_iter()
-        .filter_map(|(name, value)| read(&[section, &name], value, report).map(|entry| (name, entry)))
+        .filter_map(|(name, value)| {
+            read(&[section, &name], value, report).map(|entry| (name, entry))
+        })
         .collect()
 }
 
@@ -74,15 +76,17 @@ fn source(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<Source
     let mut preset = None;
     if let Some(name) = table.remove("preset") {
         let path = [path, &["preset"]].concat();
-        let found = Preset::named(&typed::<String>(&path, name, report)?)
-            .and_then(|found| Ok((found, found.toml.parse::<Table>().map_err(|error| error.to_string())?)));
+        let found = Preset::named(&typed::<String>(&path, name, report)?).and_then(|found| {
+            Ok((found, found.toml.parse::<Table>().map_err(|error| error.to_string())?))
+        });
         let (found, shipped) = found.map_err(|message| report.error(&path, message)).ok()?;
         (preset, table) = (Some(found), merge::over_preset(shipped, table));
     }
     let (rules, intake): (Table, Table) =
         table.into_iter().partition(|(key, _)| RULE_KEYS.contains(&key.as_str()));
     let (intake, rules) = (typed(path, intake.into(), report), typed(path, rules.into(), report));
-    let handler = Handler::new(rules?).map_err(|error| report.error(path, error.to_string())).ok()?;
+    let handler =
+        Handler::new(rules?).map_err(|error| report.error(path, error.to_string())).ok()?;
     Some(Source { preset, intake: intake?, handler: Arc::new(handler) })
 }
 
@@ -108,7 +112,10 @@ fn typed<T: DeserializeOwned>(path: &[&str], value: Value, report: &mut Report<'
             }
             let of_source = matches!(path[..], ["sources", _, _]);
             let more = RULE_KEYS.iter().chain(&["preset"]).filter(|_| of_source);
-            format!("unknown key; {}", suggest(name, &known.iter().chain(more).copied().collect::<Vec<_>>()))
+            format!(
+                "unknown key; {}",
+                suggest(name, &known.iter().chain(more).copied().collect::<Vec<_>>())
+            )
         }
         (Some("unknown variant"), [name, known @ ..]) => {
             format!("{name:?} is not a choice here; {}", suggest(name, known))
@@ -152,7 +159,9 @@ fn example(key: &str) -> &'static str {
             r#": "archive" keeps events of a type that no kind takes, "reject" answers them with 422"#
         }
         "auth" => r#", such as auth = { scheme = "standard-webhooks" }, or name a `preset`"#,
-        "secret" => r#", such as secret = { env = "APP_SECRET" } with a value of the form whsec_BASE64"#,
+        "secret" => {
+            r#", such as secret = { env = "APP_SECRET" } with a value of the form whsec_BASE64"#
+        }
         "role" => r#": "viewer", "reader", "operator" or "admin""#,
         _ => "",
     }

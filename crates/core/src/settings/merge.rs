@@ -45,11 +45,16 @@ pub(super) fn over_preset(mut preset: Table, own: Table) -> Table {
     {
         preset.remove("split");
     }
-    for (name, kind) in preset.get_mut("entities").and_then(Value::as_table_mut).into_iter().flatten() {
+    for (name, kind) in
+        preset.get_mut("entities").and_then(Value::as_table_mut).into_iter().flatten()
+    {
         let Some(kind) = kind.as_table_mut() else { continue };
         let own_kind = own.get("entities").and_then(|kinds| kinds.get(name));
         if !has_api_key {
-            drop_reconcile_that_needs_a_key(kind, own_kind.is_some_and(|own| own.get("reconcile").is_some()));
+            drop_reconcile_that_needs_a_key(
+                kind,
+                own_kind.is_some_and(|own| own.get("reconcile").is_some()),
+            );
         }
         if let Some(own_kind) = own_kind {
             drop_what_no_longer_applies(kind, own_kind);
@@ -62,11 +67,12 @@ pub(super) fn over_preset(mut preset: Table, own: Table) -> Table {
 /// which then brings its own credentials.
 fn drop_reconcile_that_needs_a_key(kind: &mut Table, overridden: bool) {
     let needs_key = |value: &Value| {
-        value
-            .as_str()
-            .is_some_and(|text| template::placeholders(text).any(|name| name.starts_with("api_key")))
+        value.as_str().is_some_and(|text| {
+            template::placeholders(text).any(|name| name.starts_with("api_key"))
+        })
     };
-    let Some(headers) = kind.get_mut("reconcile").and_then(|table| table.get_mut("headers")?.as_table_mut())
+    let Some(headers) =
+        kind.get_mut("reconcile").and_then(|table| table.get_mut("headers")?.as_table_mut())
     else {
         return;
     };
@@ -77,17 +83,19 @@ fn drop_reconcile_that_needs_a_key(kind: &mut Table, overridden: bool) {
     }
 }
 
-/// TOML cannot take a key away, so other `types`, another `id` or another `order` must take with them
-/// what in the preset depended on the old ones.
+/// TOML cannot take a key away, so other `types`, another `id` or another `order` must take with
+/// them what in the preset depended on the old ones.
 fn drop_what_no_longer_applies(kind: &mut Table, own: &Value) {
     if own.get("id").is_some() {
         kind.remove("former_id");
         kind.get_mut("reconcile").into_iter().for_each(drop_redirects);
     }
-    let types: Option<Vec<Pattern>> = own.get("types").and_then(|types| types.clone().try_into().ok());
+    let types: Option<Vec<Pattern>> =
+        own.get("types").and_then(|types| types.clone().try_into().ok());
     if let (Some(types), Some(Value::Table(rules))) = (types, kind.get_mut("rules")) {
         rules.retain(|name, _| {
-            Pattern::from(name.to_owned()).is_glob() || types.iter().any(|taken| taken.matches(name))
+            Pattern::from(name.to_owned()).is_glob()
+                || types.iter().any(|taken| taken.matches(name))
         });
     }
     if own.get("order").is_some_and(|order| Some(order) != kind.get("order")) {
@@ -104,7 +112,8 @@ fn drop_what_no_longer_applies(kind: &mut Table, own: &Value) {
     }
 }
 
-/// Without the id that it compares, a redirect does not show whether the entity is gone or has moved.
+/// Without the id that it compares, a redirect does not show whether the entity is gone or has
+/// moved.
 fn drop_redirects(reconcile: &mut Value) {
     if reconcile.as_table_mut().and_then(|reconcile| reconcile.remove("redirect_id")).is_some()
         && let Some(statuses) =
@@ -116,7 +125,9 @@ fn drop_redirects(reconcile: &mut Value) {
 
 /// Of two states only one can be the later, and the user says which.
 fn drop_opposite_moves(kind: &mut Table, own: &Table) {
-    for (state, next) in kind.get_mut("transitions").and_then(Value::as_table_mut).into_iter().flatten() {
+    for (state, next) in
+        kind.get_mut("transitions").and_then(Value::as_table_mut).into_iter().flatten()
+    {
         let leads_back = |next: &Value| {
             let after = next.as_str().and_then(|next| own.get(next)?.as_array());
             after.is_some_and(|after| after.iter().any(|after| after.as_str() == Some(state)))

@@ -34,11 +34,15 @@ impl Secret {
         let (text, place) = match self {
             Self::Literal(text) => return Ok(text.clone()),
             Self::Env(name) => (
-                reader.env(name).ok_or(format!("the environment variable {name} is not set; set it"))?,
+                reader
+                    .env(name)
+                    .ok_or(format!("the environment variable {name} is not set; set it"))?,
                 format!("the environment variable {name}"),
             ),
             Self::File(path) => (
-                reader.file(path).map_err(|error| format!("the file {path} cannot be read: {error}"))?,
+                reader
+                    .file(path)
+                    .map_err(|error| format!("the file {path} cannot be read: {error}"))?,
                 format!("the file {path}"),
             ),
         };

@@ -25,14 +25,17 @@ impl TryFrom<Value> for Span {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let text = value.as_str().unwrap_or_default().trim();
-        // humantime reads a capital M as months, which nobody who writes "5M" can be assumed to mean.
+        // humantime reads a capital M as months, which nobody who writes "5M" can be assumed to
+        // mean.
         if text.ends_with('M') {
             return Err(format!("{value} could be minutes or months; write \"5m\" or \"150d\""));
         }
         match duration(&text.to_lowercase()) {
             Some(duration) if duration <= Self::LONGEST => Ok(Self(duration)),
             Some(_) => Err(format!("{value} is over the limit of 100 years")),
-            None => Err(format!("{value} is not a duration; write it like \"500ms\", \"5m\" or \"30d\"")),
+            None => Err(format!(
+                "{value} is not a duration; write it like \"500ms\", \"5m\" or \"30d\""
+            )),
         }
     }
 }
@@ -65,8 +68,11 @@ impl TryFrom<Value> for Size {
 
     fn try_from(value: Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let bytes =
-            text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.0).ok());
+        let bytes = text
+            .trim()
+            .parse::<bytesize::ByteSize>()
+            .ok()
+            .and_then(|size| usize::try_from(size.0).ok());
         bytes
             .filter(|bytes| *bytes > 0)
             .map(Self)
@@ -89,8 +95,12 @@ impl TryFrom<Value> for Rate {
         let (count, period) = text.split_once('/').unwrap_or((&text, "s"));
         let one = if period.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
         let period = duration(&format!("{one}{}", period.trim()));
-        let per_second =
-            count.trim().parse::<f64>().ok().zip(period).map(|(count, period)| count / period.as_secs_f64());
+        let per_second = count
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .zip(period)
+            .map(|(count, period)| count / period.as_secs_f64());
         per_second
             .filter(|rate| (1e-5..=1e6).contains(rate))
             .map(|per_second| Self { per_second })
@@ -110,7 +120,8 @@ pub struct Retry {
 impl Retry {
     /// The backoff, with these defaults in seconds.
     pub(crate) fn or(self, max: u64, give_up_after: u64) -> Backoff {
-        let initial = self.initial.unwrap_or(Span::seconds(1).min(self.max.unwrap_or(Span::seconds(1)))).0;
+        let initial =
+            self.initial.unwrap_or(Span::seconds(1).min(self.max.unwrap_or(Span::seconds(1)))).0;
         Backoff {
             initial,
             max: self.max.map_or(initial.max(Duration::from_secs(max)), |span| span.0),
@@ -129,8 +140,8 @@ pub struct Backoff {
 impl Backoff {
     /// How long to wait after this many failures, or `None` once the time to give up has come.
     ///
-    /// `jitter`, from 0 to 1, shortens the wait by up to a quarter. A wait that the other side asked
-    /// for is kept, unless it is longer than `give_up_after`.
+    /// `jitter`, from 0 to 1, shortens the wait by up to a quarter. A wait that the other side
+    /// asked for is kept, unless it is longer than `give_up_after`.
     pub fn wait(
         &self,
         failures: u32,
@@ -139,7 +150,8 @@ impl Backoff {
         jitter: f64,
     ) -> Option<Duration> {
         let left = self.give_up_after.checked_sub(failing_for).filter(|left| !left.is_zero())?;
-        let doubled = self.initial.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.max);
+        let doubled =
+            self.initial.saturating_mul(1 << failures.saturating_sub(1).min(31)).min(self.max);
         Some(
             doubled
                 .mul_f64(1.0 - jitter / 4.0)
@@ -157,8 +169,8 @@ mod tests {
     fn backoff_doubles_to_its_maximum_honours_a_request_and_ends() {
         let seconds = Duration::from_secs;
         let backoff = Retry::default().or(60, 3600);
-        let waits =
-            [1, 2, 3, 7, u32::MAX].map(|failures| backoff.wait(failures, seconds(0), None, 0.0).unwrap());
+        let waits = [1, 2, 3, 7, u32::MAX]
+            .map(|failures| backoff.wait(failures, seconds(0), None, 0.0).unwrap());
         assert_eq!(waits, [1, 2, 4, 60, 60].map(seconds));
         assert_eq!(backoff.wait(3, seconds(0), None, 1.0), Some(seconds(3)));
         assert_eq!(backoff.wait(1, seconds(0), Some(seconds(120)), 0.5), Some(seconds(120)));

@@ -38,9 +38,11 @@ pub(super) fn envelope(json: &Json) -> Option<(&Json, &Json)> {
 }
 
 fn values(text: &str) -> Result<Vec<&str>, LineError> {
-    let (mut stream, mut values) = (Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
+    let (mut stream, mut values) =
+        (Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
     while let Some(value) = stream.next() {
-        // A value that is cut off takes the next lines for its rest, so the parser's line may be a later one.
+        // A value that is cut off takes the next lines for its rest, so the parser's line may be a
+        // later one.
         let value = value.map_err(|error| LineError {
             line: 1 + text[..text.len() - text[stream.byte_offset()..].trim_start().len()]
                 .matches('\n')

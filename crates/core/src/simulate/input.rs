@@ -38,13 +38,21 @@ pub(super) struct Arrival {
 impl Arrival {
     pub fn entity<'a>(&self, source: &'a Source) -> Option<(EntityName, &'a Kind)> {
         let (kind, id) = self.event.reading.entity()?;
-        Some((EntityName { kind: kind.into(), id: id.into() }, source.handler.rules.entities.get(kind)?))
+        Some((
+            EntityName { kind: kind.into(), id: id.into() },
+            source.handler.rules.entities.get(kind)?,
+        ))
     }
 }
 
-pub(super) fn arrivals(source: &Source, text: &str, now: Timestamp) -> Result<Vec<Arrival>, LineError> {
+pub(super) fn arrivals(
+    source: &Source,
+    text: &str,
+    now: Timestamp,
+) -> Result<Vec<Arrival>, LineError> {
     let (mut arrivals, mut keys) = (Vec::new(), Keys::default());
-    let read = |request: &Request| read(&source.handler.rules, request, source.intake.max_body.0, now);
+    let read =
+        |request: &Request| read(&source.handler.rules, request, source.intake.max_body.0, now);
     for (line, json) in deliveries(text.trim_start_matches('\u{feff}'), read)? {
         let contents = request(&json)
             .and_then(|request| read(&request).map_err(|error| error.to_string()))
@@ -79,7 +87,9 @@ struct Keys(HashMap<String, Vec<(Identity, usize)>>);
 impl Keys {
     fn admit(&mut self, key: &str, identity: Identity, line: usize, reading: &mut Reading) -> Fate {
         let known = self.0.entry(key.to_owned()).or_default();
-        if let Some((_, of_line)) = known.iter().find(|(earlier, _)| identity.content == earlier.content) {
+        if let Some((_, of_line)) =
+            known.iter().find(|(earlier, _)| identity.content == earlier.content)
+        {
             return Fate::Duplicate { of_line: *of_line };
         }
         if let Some((_, first)) = known.first() {

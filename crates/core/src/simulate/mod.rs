@@ -98,9 +98,15 @@ pub fn run(source: &Source, text: &str, now: Timestamp) -> Result<Run, LineError
                 rows.push(Row { status: "duplicate", detail, ..row(source, arrival) });
             }
             (Fate::Rejected(why), _) => {
-                rows.push(Row { status: "rejected", detail: Some(why.clone()), ..row(source, arrival) });
+                rows.push(Row {
+                    status: "rejected",
+                    detail: Some(why.clone()),
+                    ..row(source, arrival)
+                });
             }
-            (Fate::New, None) => rows.push(decided_row(source, arrival, decide_alone(&arrival.event))),
+            (Fate::New, None) => {
+                rows.push(decided_row(source, arrival, decide_alone(&arrival.event)))
+            }
             (Fate::New, Some((name, kind))) => {
                 let history = histories.entry(name).or_insert_with(|| History::new(kind));
                 history.enqueue(arrival.event.clone());
@@ -112,7 +118,8 @@ pub fn run(source: &Source, text: &str, now: Timestamp) -> Result<Run, LineError
             }
         }
     }
-    let entities = histories.iter().map(|(name, history)| FinalEntity::of(name, &history.entity)).collect();
+    let entities =
+        histories.iter().map(|(name, history)| FinalEntity::of(name, &history.entity)).collect();
     Ok(Run { rows, entities })
 }
 
@@ -133,9 +140,12 @@ fn decided_row(source: &Source, arrival: &Arrival, step: Step) -> Row {
     let effects = step.change.map(|_| EffectType::Changed).into_iter().chain(step.notice).collect();
     let row = Row { effects, fetch: step.fetch.is_some(), ..row(source, arrival) };
     match step.outcome {
-        Some(outcome) => {
-            Row { status: outcome.status.as_str(), reason: outcome.reason, detail: outcome.detail, ..row }
-        }
+        Some(outcome) => Row {
+            status: outcome.status.as_str(),
+            reason: outcome.reason,
+            detail: outcome.detail,
+            ..row
+        },
         None => row,
     }
 }

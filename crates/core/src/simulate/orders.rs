@@ -45,7 +45,11 @@ pub struct Trial {
 
 /// Tries each entity's events in every arrival order. Duplicates are taken out first, in the order
 /// of the file.
-pub fn all_orders(source: &Source, text: &str, now: Timestamp) -> Result<Vec<EntityOrders>, LineError> {
+pub fn all_orders(
+    source: &Source,
+    text: &str,
+    now: Timestamp,
+) -> Result<Vec<EntityOrders>, LineError> {
     let arrivals = arrivals(source, text, now)?;
     let mut entities = IndexMap::new();
     for arrival in arrivals.iter().filter(|arrival| matches!(arrival.fate, Fate::New)) {
@@ -82,7 +86,15 @@ fn try_orders(name: EntityName, kind: &Kind, events: &[&Arrival]) -> EntityOrder
             difference.get_or_insert_with(|| Difference { first: first.clone(), second: trial() });
         }
     }
-    EntityOrders { kind: name.kind, id: name.id, events: events.len(), tried, sampled, flagged, difference }
+    EntityOrders {
+        kind: name.kind,
+        id: name.id,
+        events: events.len(),
+        tried,
+        sampled,
+        flagged,
+        difference,
+    }
 }
 
 /// The order of the file, its reverse, and then seeded shuffles.

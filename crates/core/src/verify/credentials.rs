@@ -31,8 +31,8 @@ impl ApiKey {
     ) -> Result<&'k Key, Refusal> {
         let parameter = self.query.as_ref().and_then(|name| request.parameter(name));
         let presented = request.headers.get(&self.header).or(parameter.as_deref());
-        let presented =
-            presented.ok_or_else(|| Refusal::missing(format_args!("the header {}", self.header)))?;
+        let presented = presented
+            .ok_or_else(|| Refusal::missing(format_args!("the header {}", self.header)))?;
         let spellings = [presented, after_scheme(presented, "Bearer").unwrap_or(presented)];
         key::find(keys, context.now, "API key", |key| {
             spellings.iter().any(|spelling| same_secret(spelling.as_bytes(), key.material.secret()))
@@ -49,8 +49,8 @@ pub(super) fn verify_basic<'k>(
     keys: &'k [Key],
     context: Context<'_>,
 ) -> Result<&'k Key, Refusal> {
-    let presented =
-        basic_credentials(request).ok_or_else(|| Refusal::missing("the header Authorization: Basic"));
+    let presented = basic_credentials(request)
+        .ok_or_else(|| Refusal::missing("the header Authorization: Basic"));
     presented
         .and_then(|presented| {
             key::find(keys, context.now, "user name and password", |key| is_login(key, &presented))
@@ -64,7 +64,11 @@ pub(super) fn sign_basic(request: &mut Request, key: &Key) {
 
 /// `name:password` from the `Authorization` header.
 pub(super) fn basic_credentials(request: &Request) -> Option<Vec<u8>> {
-    Some(BASE64.decode(after_scheme(request.headers.get("authorization")?, "Basic")?).unwrap_or_default())
+    Some(
+        BASE64
+            .decode(after_scheme(request.headers.get("authorization")?, "Basic")?)
+            .unwrap_or_default(),
+    )
 }
 
 pub(super) fn is_login(key: &Key, presented: &[u8]) -> bool {
@@ -80,5 +84,8 @@ fn login(key: &Key) -> Vec<u8> {
 }
 
 pub(super) fn after_scheme<'a>(value: &'a str, scheme: &str) -> Option<&'a str> {
-    value.split_once(' ').filter(|(found, _)| found.eq_ignore_ascii_case(scheme)).map(|(_, rest)| rest.trim())
+    value
+        .split_once(' ')
+        .filter(|(found, _)| found.eq_ignore_ascii_case(scheme))
+        .map(|(_, rest)| rest.trim())
 }

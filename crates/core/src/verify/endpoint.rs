@@ -9,7 +9,8 @@ use super::{Cause, Context, Refusal, Reply};
 use crate::request::{Headers, Request};
 use crate::settings::Source;
 
-/// Never stored, whatever the scheme. In the last three a proxy repeats the URL, and so a key in its query.
+/// Never stored, whatever the scheme. In the last three a proxy repeats the URL, and so a key in
+/// its query.
 const CREDENTIAL_HEADERS: [&str; 9] = [
     "authorization",
     "proxy-authorization",
@@ -45,10 +46,16 @@ impl Endpoint {
     pub fn admit(&self, method: &str, request: &Request, now: Timestamp) -> Admission {
         let intake = &self.source.intake;
         if intake.ping.as_ref().is_some_and(|ping| ping.matches(method, request)) {
-            return Admission::Reply(Reply { status: 200, headers: Vec::new(), body: String::new() });
+            return Admission::Reply(Reply {
+                status: 200,
+                headers: Vec::new(),
+                body: String::new(),
+            });
         }
         let challenged = self.required.iter().flatten().find_map(|(scheme, keys)| match scheme {
-            Scheme::Standard(standard) if method == "POST" => standard.challenge(request, keys, now),
+            Scheme::Standard(standard) if method == "POST" => {
+                standard.challenge(request, keys, now)
+            }
             _ => None,
         });
         if let Some(reply) = challenged {
@@ -84,7 +91,8 @@ impl Endpoint {
             let is_open = schemes.iter().any(|(scheme, _)| matches!(scheme, Scheme::None(_)));
             let mut signed =
                 if is_open { Ok(()) } else { Err("every key is past its `not_after`".to_owned()) };
-            let keys = schemes.iter().flat_map(|(scheme, keys)| keys.iter().map(move |key| (scheme, key)));
+            let keys =
+                schemes.iter().flat_map(|(scheme, keys)| keys.iter().map(move |key| (scheme, key)));
             for (scheme, key) in keys.filter(|(_, key)| key.is_live(now)) {
                 signed = scheme.sign(request, key, self.context(now));
                 if signed.is_ok() {
@@ -98,7 +106,8 @@ impl Endpoint {
 
     /// The headers as they are stored.
     pub fn without_credentials(&self, headers: &Headers) -> Headers {
-        let own = self.required.iter().flatten().flat_map(|(scheme, _)| scheme.credential_headers());
+        let own =
+            self.required.iter().flatten().flat_map(|(scheme, _)| scheme.credential_headers());
         let hidden: Vec<_> = own.chain(CREDENTIAL_HEADERS).collect();
         headers
             .iter()
@@ -109,13 +118,16 @@ impl Endpoint {
     fn verify(&self, request: &Request, now: Timestamp) -> Result<Option<String>, Refusal> {
         let mut key_ids = Vec::new();
         for schemes in &self.required {
-            let usable =
-                schemes.iter().filter(|(scheme, keys)| !keys.is_empty() || matches!(scheme, Scheme::None(_)));
+            let usable = schemes
+                .iter()
+                .filter(|(scheme, keys)| !keys.is_empty() || matches!(scheme, Scheme::None(_)));
             let mut outcome = Err(Refusal::missing("a credential"));
             for (tried, (scheme, keys)) in usable.enumerate() {
                 match scheme.verify(request, keys, self.context(now)) {
                     Err(refusal) if refusal.cause == Cause::MissingCredentials && tried > 0 => {}
-                    Err(refusal) if refusal.cause == Cause::MissingCredentials => outcome = Err(refusal),
+                    Err(refusal) if refusal.cause == Cause::MissingCredentials => {
+                        outcome = Err(refusal)
+                    }
                     decided => {
                         outcome = decided;
                         break;

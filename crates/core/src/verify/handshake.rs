@@ -13,7 +13,8 @@ use crate::selector::{Conditions, Join, Selector, SelectorInput};
 /// A handshake is small, and a large body is not parsed twice to find that out.
 const MAX_HANDSHAKE: usize = 16 << 10;
 
-/// A handshake by POST must be authentic like any delivery; one by another method has no body to sign.
+/// A handshake by POST must be authentic like any delivery; one by another method has no body to
+/// sign.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Handshake {
@@ -46,15 +47,21 @@ impl Handshake {
         }
         let text = |selector: &Selector| selector.text(input, Join::Id).ok().flatten();
         if let Some(selector) = &self.token {
-            let Some(presented) = text(selector) else { return Some(Err(Refusal::missing(selector))) };
-            if !token.is_some_and(|token| same_secret(presented.as_bytes(), token.expose_secret().as_bytes()))
-            {
+            let Some(presented) = text(selector) else {
+                return Some(Err(Refusal::missing(selector)));
+            };
+            if !token.is_some_and(|token| {
+                same_secret(presented.as_bytes(), token.expose_secret().as_bytes())
+            }) {
                 return Some(Err(Refusal::bad("the token is not the source's `verify_token`")));
             }
         }
         // The echo is the caller's own text, so no browser may take it for a page.
         let fixed = [("content-type".to_owned(), "text/plain; charset=utf-8".to_owned())];
-        let chosen = self.headers.iter().filter_map(|(name, selector)| Some((name.clone(), text(selector)?)));
+        let chosen = self
+            .headers
+            .iter()
+            .filter_map(|(name, selector)| Some((name.clone(), text(selector)?)));
         let body = self.echo.as_ref().and_then(text).unwrap_or_default();
         Some(Ok(Reply { status: 200, headers: fixed.into_iter().chain(chosen).collect(), body }))
     }
@@ -86,6 +93,8 @@ impl Ping {
         };
         self.method.eq_ignore_ascii_case(method)
             && (exact.is_some_and(|exact| request.body == exact.as_bytes())
-                || (!self.when.is_empty() && request.body.len() <= MAX_HANDSHAKE && meets_conditions()))
+                || (!self.when.is_empty()
+                    && request.body.len() <= MAX_HANDSHAKE
+                    && meets_conditions()))
     }
 }

@@ -85,9 +85,12 @@ impl Material {
         if let Some(public) = bytes.strip_prefix(P256_SPKI) {
             return (public.len() == 65).then(|| Self::Ecdsa(public.into(), None));
         }
-        let pair =
-            EcdsaKeyPair::from_pkcs8(&signature::ECDSA_P256_SHA256_ASN1_SIGNING, bytes, &SystemRandom::new())
-                .ok()?;
+        let pair = EcdsaKeyPair::from_pkcs8(
+            &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
+            bytes,
+            &SystemRandom::new(),
+        )
+        .ok()?;
         Some(Self::Ecdsa(pair.public_key().as_ref().into(), Some(pair.into())))
     }
 
@@ -100,22 +103,27 @@ impl Material {
     }
 
     /// Whether any of the signatures is this key's, over the parts of the message.
-    pub fn verifies(&self, algorithm: Algorithm, message: &[&[u8]], signatures: &[Vec<u8>]) -> bool {
+    pub fn verifies(
+        &self,
+        algorithm: Algorithm,
+        message: &[&[u8]],
+        signatures: &[Vec<u8>],
+    ) -> bool {
         let (scheme, public): (&dyn signature::VerificationAlgorithm, _) = match self {
             _ if signatures.is_empty() => return false,
             Self::Shared(secret) => {
                 let expected = mac(algorithm, secret.expose_secret(), message);
-                return signatures
-                    .iter()
-                    .any(|signature| !signature.is_empty() && bool::from(signature.ct_eq(&expected)));
+                return signatures.iter().any(|signature| {
+                    !signature.is_empty() && bool::from(signature.ct_eq(&expected))
+                });
             }
             Self::Ed25519(public, _) => (&signature::ED25519, public),
             Self::Ecdsa(public, _) => (&signature::ECDSA_P256_SHA256_ASN1, public),
         };
         let message = message.concat();
-        signatures
-            .iter()
-            .any(|signature| UnparsedPublicKey::new(scheme, public).verify(&message, signature).is_ok())
+        signatures.iter().any(|signature| {
+            UnparsedPublicKey::new(scheme, public).verify(&message, signature).is_ok()
+        })
     }
 
     pub fn sign(&self, algorithm: Algorithm, message: &[&[u8]]) -> Result<Vec<u8>, String> {
@@ -127,7 +135,8 @@ impl Material {
                 .map(|made| made.as_ref().into())
                 .map_err(|error| error.to_string()),
             _ => Err(
-                "a public key cannot sign; add a private key (PKCS#8) of your own to the source's secrets"
+                "a public key cannot sign; add a private key (PKCS#8) of your own to the source's \
+                 secrets"
                     .into(),
             ),
         }
@@ -136,7 +145,10 @@ impl Material {
 
 /// ring makes a P-256 key only from the system's own randomness.
 pub(super) fn new_ecdsa_pkcs8() -> Vec<u8> {
-    let made = EcdsaKeyPair::generate_pkcs8(&signature::ECDSA_P256_SHA256_ASN1_SIGNING, &SystemRandom::new());
+    let made = EcdsaKeyPair::generate_pkcs8(
+        &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
+        &SystemRandom::new(),
+    );
     made.expect("the system has random numbers").as_ref().into()
 }
 

@@ -41,7 +41,11 @@ pub struct Refusal {
 
 impl Refusal {
     fn missing(what: impl std::fmt::Display) -> Self {
-        Self { cause: Cause::MissingCredentials, detail: format!("{what} is missing"), challenge: None }
+        Self {
+            cause: Cause::MissingCredentials,
+            detail: format!("{what} is missing"),
+            challenge: None,
+        }
     }
 
     fn bad(detail: impl Into<String>) -> Self {
@@ -84,7 +88,9 @@ impl Context<'_> {
 fn limited<T>(signatures: impl Iterator<Item = T>) -> Result<Vec<T>, Refusal> {
     let signatures: Vec<_> = signatures.take(MAX_SIGNATURES + 1).collect();
     if signatures.len() > MAX_SIGNATURES {
-        return Err(Refusal::bad(format!("there are more than the limit of {MAX_SIGNATURES} signatures")));
+        return Err(Refusal::bad(format!(
+            "there are more than the limit of {MAX_SIGNATURES} signatures"
+        )));
     }
     Ok(signatures)
 }

@@ -37,15 +37,27 @@ impl OAuth {
         let expiry = (context.now.as_second() + self.token_lifetime.0.as_secs() as i64).to_string();
         format!(
             "{expiry}.{}",
-            hex::encode(key::mac(Algorithm::Sha256, key.material.secret(), &claim(context, &expiry)))
+            hex::encode(key::mac(
+                Algorithm::Sha256,
+                key.material.secret(),
+                &claim(context, &expiry)
+            ))
         )
     }
 
     /// Every refusal says `invalid_token`: SendGrid fetches a new token only when it reads that.
-    pub fn verify<'k>(request: &Request, keys: &'k [Key], context: Context<'_>) -> Result<&'k Key, Refusal> {
+    pub fn verify<'k>(
+        request: &Request,
+        keys: &'k [Key],
+        context: Context<'_>,
+    ) -> Result<&'k Key, Refusal> {
         let check = || {
-            let token = request.headers.get("authorization").and_then(|value| after_scheme(value, "Bearer"));
-            let token = token.ok_or_else(|| Refusal::missing("the header Authorization: Bearer"))?;
+            let token = request
+                .headers
+                .get("authorization")
+                .and_then(|value| after_scheme(value, "Bearer"));
+            let token =
+                token.ok_or_else(|| Refusal::missing("the header Authorization: Bearer"))?;
             let (expiry, mac) = token.split_once('.').unwrap_or_default();
             let mac: Vec<_> = hex::decode(mac).ok().into_iter().collect();
             let key = key::find(keys, context.now, "token", |key| {
@@ -77,26 +89,30 @@ impl OAuth {
         let presented = basic_credentials(request).or(in_body).unwrap_or_default();
         // The RFC has the client form-encode its Basic credentials; many clients do not.
         let decoded: Vec<_> =
-            percent_decode(String::from_utf8_lossy(&presented).replace('+', " ").as_bytes()).collect();
+            percent_decode(String::from_utf8_lossy(&presented).replace('+', " ").as_bytes())
+                .collect();
         let client = key::find(keys, context.now, "client", |key| {
             is_login(key, &presented) || is_login(key, &decoded)
         });
-        let (status, body) =
-            match (client, field("grant_type").or_else(|| request.parameter("grant_type")).as_deref()) {
-                (Err(_), _) => (401, json!({"error": "invalid_client"})),
-                (Ok(key), Some("client_credentials")) => (
-                    200,
-                    json!({
-                        "access_token": self.token(key, context),
-                        "token_type": "Bearer",
-                        "expires_in": self.token_lifetime.0.as_secs(),
-                    }),
-                ),
-                (Ok(_), Some(_)) => (400, json!({"error": "unsupported_grant_type"})),
-                (Ok(_), None) => {
-                    (400, json!({"error": "invalid_request", "error_description": "grant_type is missing"}))
-                }
-            };
+        let (status, body) = match (
+            client,
+            field("grant_type").or_else(|| request.parameter("grant_type")).as_deref(),
+        ) {
+            (Err(_), _) => (401, json!({"error": "invalid_client"})),
+            (Ok(key), Some("client_credentials")) => (
+                200,
+                json!({
+                    "access_token": self.token(key, context),
+                    "token_type": "Bearer",
+                    "expires_in": self.token_lifetime.0.as_secs(),
+                }),
+            ),
+            (Ok(_), Some(_)) => (400, json!({"error": "unsupported_grant_type"})),
+            (Ok(_), None) => (
+                400,
+                json!({"error": "invalid_request", "error_description": "grant_type is missing"}),
+            ),
+        };
         let challenge = (status == 401).then_some(("www-authenticate", "Basic realm=\"hookrail\""));
         let headers = [("content-type", "application/json"), ("cache-control", "no-store")]
             .into_iter()

@@ -17,8 +17,18 @@ use crate::read::{form_fields, is_form};
 use crate::request::Request;
 use crate::settings::suggest;
 
-const NAMES: [&str; 10] =
-    ["standard-webhooks", "hmac", "ed25519", "ecdsa", "twilio", "api-key", "basic", "oauth2", "none", "any"];
+const NAMES: [&str; 10] = [
+    "standard-webhooks",
+    "hmac",
+    "ed25519",
+    "ecdsa",
+    "twilio",
+    "api-key",
+    "basic",
+    "oauth2",
+    "none",
+    "any",
+];
 
 /// What a request must satisfy: of each list, the first scheme whose credentials it carries.
 #[derive(Debug, Clone, Deserialize)]
@@ -132,8 +142,15 @@ fn any_of(Any { mut of, tolerance }: Any) -> Result<Vec<Scheme>, String> {
         timed.for_each(|own| own.clone_from(&tolerance));
     }
     let schemes = of.into_iter().map(alternatives).collect::<Result<Vec<_>, _>>()?.concat();
-    if schemes.iter().rev().skip(1).any(|scheme| matches!(scheme, Scheme::None(Open { form_fields: None }))) {
-        return Err("`none` takes every request, so no scheme after it is tried; put it last".into());
+    if schemes
+        .iter()
+        .rev()
+        .skip(1)
+        .any(|scheme| matches!(scheme, Scheme::None(Open { form_fields: None })))
+    {
+        return Err(
+            "`none` takes every request, so no scheme after it is tried; put it last".into()
+        );
     }
     Ok(schemes)
 }
@@ -156,7 +173,8 @@ impl Scheme {
     }
 
     pub fn signs_url(&self) -> bool {
-        matches!(self, Self::Twilio) || matches!(self, Self::Signature(_, signature) if signature.signs_url())
+        matches!(self, Self::Twilio)
+            || matches!(self, Self::Signature(_, signature) if signature.signs_url())
     }
 
     /// The headers that hold this scheme's credentials, beyond `Authorization`.
@@ -174,7 +192,9 @@ impl Scheme {
         match self {
             Self::Standard(_) => Standard::material(secret),
             Self::Signature(primitive, signature) => signature.material(*primitive, secret),
-            Self::Twilio | Self::ApiKey(_) | Self::Basic | Self::OAuth(_) => Ok(Material::shared(secret)),
+            Self::Twilio | Self::ApiKey(_) | Self::Basic | Self::OAuth(_) => {
+                Ok(Material::shared(secret))
+            }
             Self::None(_) => Err("the scheme `none` uses no secret; remove it".into()),
         }
     }
@@ -199,16 +219,21 @@ impl Scheme {
         .map(Some)
     }
 
-    pub fn sign(&self, request: &mut Request, key: &Key, context: Context<'_>) -> Result<(), String> {
+    pub fn sign(
+        &self,
+        request: &mut Request,
+        key: &Key,
+        context: Context<'_>,
+    ) -> Result<(), String> {
         match self {
             Self::Standard(standard) => standard.sign(request, key, context.now)?,
             Self::Signature(_, signature) => signature.sign(request, key, context)?,
             Self::Twilio => twilio::sign(request, key, context)?,
             Self::ApiKey(api_key) => api_key.sign(request, key),
             Self::Basic => credentials::sign_basic(request, key),
-            Self::OAuth(oauth) => {
-                request.headers.push("authorization", format!("Bearer {}", oauth.token(key, context)))
-            }
+            Self::OAuth(oauth) => request
+                .headers
+                .push("authorization", format!("Bearer {}", oauth.token(key, context))),
             Self::None(_) => {}
         }
         Ok(())

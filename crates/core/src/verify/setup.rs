@@ -29,7 +29,11 @@ fn problem(path: &[&str], message: impl Into<String>) -> SetupProblem {
 }
 
 impl Endpoint {
-    pub fn new(name: &str, source: &Source, reader: &dyn SecretReader) -> Result<Self, SetupProblem> {
+    pub fn new(
+        name: &str,
+        source: &Source,
+        reader: &dyn SecretReader,
+    ) -> Result<Self, SetupProblem> {
         let intake = &source.intake;
         let read = |key: &str, secret: &Option<Secret>| {
             secret
@@ -39,10 +43,9 @@ impl Endpoint {
         };
         let required = keys_by_scheme(intake, reader)?;
         let public_url = read("public_url", &intake.public_url)?;
-        if public_url
-            .as_ref()
-            .is_some_and(|url| !url::Url::parse(url.expose_secret()).is_ok_and(|url| url.has_host()))
-        {
+        if public_url.as_ref().is_some_and(|url| {
+            !url::Url::parse(url.expose_secret()).is_ok_and(|url| url.has_host())
+        }) {
             return Err(problem(
                 &["public_url"],
                 "this is not a URL; write it as it is entered at the provider",
@@ -58,12 +61,19 @@ impl Endpoint {
         })
     }
 
-    /// Everything that is wrong with a source's authentication. Secrets are tried if there is a reader.
-    pub(crate) fn check(name: &str, source: &Source, reader: Option<&dyn SecretReader>) -> Vec<SetupProblem> {
+    /// Everything that is wrong with a source's authentication. Secrets are tried if there is a
+    /// reader.
+    pub(crate) fn check(
+        name: &str,
+        source: &Source,
+        reader: Option<&dyn SecretReader>,
+    ) -> Vec<SetupProblem> {
         let intake = &source.intake;
-        let is_open = |schemes: &Vec<Scheme>| schemes.iter().any(|scheme| matches!(scheme, Scheme::None(_)));
+        let is_open =
+            |schemes: &Vec<Scheme>| schemes.iter().any(|scheme| matches!(scheme, Scheme::None(_)));
         let signs_url = intake.auth.signs_url();
-        let needs_token = intake.handshake.as_ref().is_some_and(|handshake| handshake.token.is_some());
+        let needs_token =
+            intake.handshake.as_ref().is_some_and(|handshake| handshake.token.is_some());
         let rules = [
             (
                 intake.secrets.is_empty() && !intake.auth.0.iter().all(is_open),
@@ -101,36 +111,42 @@ impl Endpoint {
             ("ping", intake.ping.as_ref().map(|ping| &ping.method)),
         ];
         for (key, method) in methods {
-            if method
-                .is_some_and(|method| !["GET", "HEAD", "POST", "OPTIONS"].contains(&&*method.to_uppercase()))
-            {
+            if method.is_some_and(|method| {
+                !["GET", "HEAD", "POST", "OPTIONS"].contains(&&*method.to_uppercase())
+            }) {
                 problems.push(problem(&[key, "method"], "use GET, HEAD, POST or OPTIONS"));
             }
         }
         if let Some(handshake) = &intake.handshake {
             if handshake.method.eq_ignore_ascii_case("POST") && handshake.when.is_empty() {
-                let advice = "without it every delivery is answered as a handshake, and lost; add it";
+                let advice =
+                    "without it every delivery is answered as a handshake, and lost; add it";
                 problems.push(problem(&["handshake", "when"], advice));
             }
             let misnamed = handshake.headers.keys().filter(|name| !Headers::is_name(name));
-            problems
-                .extend(misnamed.map(|name| problem(&["handshake", "headers", name], Headers::NAME_RULE)));
+            problems.extend(
+                misnamed.map(|name| problem(&["handshake", "headers", name], Headers::NAME_RULE)),
+            );
         }
         if problems.is_empty() {
             problems.extend(reader.and_then(|reader| Self::new(name, source, reader).err()));
         }
         if intake.auth.0.len() > 1 && intake.secrets.iter().any(|secret| secret.scheme.is_none()) {
-            let advice =
-                "each secret is tried with every scheme, so one could pass both; give each a `scheme`";
+            let advice = "each secret is tried with every scheme, so one could pass both; give \
+                each a `scheme`";
             problems.push(SetupProblem { is_warning: true, ..problem(&["secrets"], advice) });
         }
         problems
     }
 }
 
-fn keys_by_scheme(intake: &Intake, reader: &dyn SecretReader) -> Result<Vec<Alternatives>, SetupProblem> {
-    let keyless =
-        |schemes: &Vec<Scheme>| schemes.iter().map(|scheme| (scheme.clone(), Vec::new())).collect::<Vec<_>>();
+fn keys_by_scheme(
+    intake: &Intake,
+    reader: &dyn SecretReader,
+) -> Result<Vec<Alternatives>, SetupProblem> {
+    let keyless = |schemes: &Vec<Scheme>| {
+        schemes.iter().map(|scheme| (scheme.clone(), Vec::new())).collect::<Vec<_>>()
+    };
     let mut required: Vec<_> = intake.auth.0.iter().map(keyless).collect();
     for (index, setting) in intake.secrets.iter().enumerate() {
         let invalid = |message| problem(&["secrets", &index.to_string(), "value"], message);
@@ -139,9 +155,11 @@ fn keys_by_scheme(intake: &Intake, reader: &dyn SecretReader) -> Result<Vec<Alte
         for (scheme, keys) in required.iter_mut().flatten() {
             if setting.scheme.as_ref().is_none_or(|only| only == scheme.name()) {
                 match scheme.material(secret.expose_secret()) {
-                    Ok(material) => {
-                        takers.push((claim(scheme, secret.expose_secret(), &material), material, keys))
-                    }
+                    Ok(material) => takers.push((
+                        claim(scheme, secret.expose_secret(), &material),
+                        material,
+                        keys,
+                    )),
                     Err(message) => objection = objection.or(Some(message)),
                 }
             }

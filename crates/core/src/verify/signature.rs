@@ -1,4 +1,5 @@
-//! The general signature schemes: `hmac`, `ed25519` and `ecdsa`, over a string that settings describe.
+//! The general signature schemes: `hmac`, `ed25519` and `ecdsa`, over a string that settings
+//! describe.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -55,9 +56,14 @@ impl Signature {
         let names: Vec<_> = template::placeholders(self.signed()).collect();
         for name in names.iter().filter(|name| !["body", "timestamp", "url"].contains(name)) {
             let selector = Selector::parse(name).map_err(|_| {
-                format!("`signed` has {{{name}}}; use {{body}}, {{timestamp}}, {{url}} or a selector")
+                format!(
+                    "`signed` has {{{name}}}; use {{body}}, {{timestamp}}, {{url}} or a selector"
+                )
             })?;
-            if self.item_signature.is_none() && !name.starts_with("header:") && !selector.reads(Part::Query) {
+            if self.item_signature.is_none()
+                && !name.starts_with("header:")
+                && !selector.reads(Part::Query)
+            {
                 return Err(format!(
                     "`signed` has {{{name}}}, but only `item_signature` can sign parts of the body"
                 ));
@@ -75,7 +81,8 @@ impl Signature {
             ),
             (
                 self.item_signature.is_none() || !names.contains(&"body"),
-                "a signature in the body cannot sign {body}; set `signed` to the event's values, such as \"{/id}:{/amount}\"",
+                "a signature in the body cannot sign {body}; set `signed` to the event's values, \
+                 such as \"{/id}:{/amount}\"",
             ),
             (
                 self.timestamp_header.is_none() || self.timestamp_prefix.is_none(),
@@ -83,26 +90,37 @@ impl Signature {
             ),
             (
                 timed == names.contains(&"timestamp"),
-                "{timestamp} in `signed` goes with `timestamp_header` or `timestamp_prefix`; set both or neither",
+                "{timestamp} in `signed` goes with `timestamp_header` or `timestamp_prefix`; set \
+                 both or neither",
             ),
             (
                 timed || (self.tolerance.is_none() && self.timestamp_format.is_none()),
                 "this scheme signs no time; remove `tolerance` and `timestamp_format`",
             ),
-            (self.tolerance.is_some() || !self.allow_future, "`allow_future` needs `tolerance`; add it"),
+            (
+                self.tolerance.is_some() || !self.allow_future,
+                "`allow_future` needs `tolerance`; add it",
+            ),
             (
                 self.separator.is_none_or(|separator| {
                     SEPARATORS.contains(separator) && self.timestamp_prefix.is_some()
                 }),
                 "`separator` is a comma, a semicolon or a space, and needs `timestamp_prefix`",
             ),
-            (self.encoding != Some(Encoding::Text), "`encoding` is \"hex\", \"base64\" or \"base64url\""),
             (
-                primitive == Primitive::Hmac || (self.algorithm.is_none() && self.key_encoding.is_none()),
+                self.encoding != Some(Encoding::Text),
+                "`encoding` is \"hex\", \"base64\" or \"base64url\"",
+            ),
+            (
+                primitive == Primitive::Hmac
+                    || (self.algorithm.is_none() && self.key_encoding.is_none()),
                 "`algorithm` and `key_encoding` apply only to `hmac`; remove them",
             ),
         ];
-        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, advice)| Err((*advice).to_owned()))
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, advice)| Err((*advice).to_owned()))
     }
 
     pub fn signs_url(&self) -> bool {
@@ -134,19 +152,26 @@ impl Signature {
         let input = SelectorInput { request, trail: &[], split: None };
         let Some(place) = &self.item_signature else {
             let name = self.header.as_deref().unwrap_or_default();
-            request.headers.get(name).ok_or_else(|| Refusal::missing(format_args!("the header {name}")))?;
+            request
+                .headers
+                .get(name)
+                .ok_or_else(|| Refusal::missing(format_args!("the header {name}")))?;
             return self.verify_one(request.headers.all(name), input, keys, context);
         };
-        // Every event that extraction will find is checked here, by the same split of the same parse.
+        // Every event that extraction will find is checked here, by the same split of the same
+        // parse.
         let body = document(context.rules, request, context.max_body).map_err(|error| Refusal {
             detail: format!("the signatures are in the body, and {error}"),
             ..Refusal::missing(place)
         })?;
         let mut verified = Err(Refusal::missing(format_args!("the signature at {place}")));
-        for piece in context.rules.split.pieces(&body).map_err(|error| Refusal::bad(error.to_string()))? {
+        for piece in
+            context.rules.split.pieces(&body).map_err(|error| Refusal::bad(error.to_string()))?
+        {
             let input = piece.scope(request);
             let text = place.text(input, Join::Id).ok().flatten();
-            let text = text.ok_or_else(|| Refusal::missing(format_args!("the signature at {place}")))?;
+            let text =
+                text.ok_or_else(|| Refusal::missing(format_args!("the signature at {place}")))?;
             verified = Ok(self.verify_one([text.as_str()].into_iter(), input, keys, context)?);
         }
         verified
@@ -160,19 +185,23 @@ impl Signature {
         context: Context<'_>,
     ) -> Result<&'k Key, Refusal> {
         let separates = |c: char| SEPARATORS.contains(c) && !self.prefix.contains(c);
-        let entries =
-            limited(values.flat_map(|value| value.split(separates)).filter(|entry| !entry.is_empty()))?;
+        let entries = limited(
+            values.flat_map(|value| value.split(separates)).filter(|entry| !entry.is_empty()),
+        )?;
         let timestamp = match (&self.timestamp_header, &self.timestamp_prefix) {
             (Some(name), _) => input
                 .request
                 .headers
                 .get(name)
                 .ok_or_else(|| Refusal::missing(format_args!("the header {name}")))?,
-            (_, Some(prefix)) => {
-                entries.iter().find_map(|entry| entry.strip_prefix(prefix.as_str())).ok_or_else(|| {
-                    Refusal::missing(format_args!("the timestamp ({prefix}) in the signature header"))
-                })?
-            }
+            (_, Some(prefix)) => entries
+                .iter()
+                .find_map(|entry| entry.strip_prefix(prefix.as_str()))
+                .ok_or_else(|| {
+                    Refusal::missing(format_args!(
+                        "the timestamp ({prefix}) in the signature header"
+                    ))
+                })?,
             _ => "",
         };
         let decode = |entry: &&str| {
@@ -196,7 +225,12 @@ impl Signature {
         Ok(key)
     }
 
-    pub fn sign(&self, request: &mut Request, key: &Key, context: Context<'_>) -> Result<(), String> {
+    pub fn sign(
+        &self,
+        request: &mut Request,
+        key: &Key,
+        context: Context<'_>,
+    ) -> Result<(), String> {
         let now = Position(i128::from(context.now.as_second()) * 1_000_000_000);
         let given = self.timestamp_header.as_ref().and_then(|name| request.headers.get(name));
         let timestamp = given.map(str::to_owned).or(self.clock().label(now)).unwrap_or_default();
@@ -221,10 +255,13 @@ impl Signature {
             request.headers.push(self.header.as_deref().unwrap_or_default(), time + &signature);
             return Ok(());
         };
-        let body = document(context.rules, request, context.max_body).map_err(|error| error.to_string())?;
+        let body = document(context.rules, request, context.max_body)
+            .map_err(|error| error.to_string())?;
         let mut signatures = BTreeMap::new();
         for piece in context.rules.split.pieces(&body).map_err(|error| error.to_string())? {
-            let old = place.json(piece.scope(request)).filter(|old| old.is_null() || old.scalar().is_some());
+            let old = place
+                .json(piece.scope(request))
+                .filter(|old| old.is_null() || old.scalar().is_some());
             let span = old.and_then(|old| old.span_in(&body)).ok_or(format!(
                 "each event needs a value at {place}, such as \"\", for its signature to replace"
             ))?;

@@ -30,8 +30,9 @@ pub(super) const SIGNATURE_HEADERS: [&str; 2] = ["webhook-signature", "svix-sign
 
 /// A header under the specification's name or Svix's.
 fn header<'a>(request: &'a Request, name: &str) -> Result<&'a str, Refusal> {
-    let found =
-        ["webhook", "svix"].iter().find_map(|prefix| request.headers.get(&format!("{prefix}-{name}")));
+    let found = ["webhook", "svix"]
+        .iter()
+        .find_map(|prefix| request.headers.get(&format!("{prefix}-{name}")));
     found.ok_or_else(|| Refusal::missing(format_args!("the header webhook-{name}")))
 }
 
@@ -40,8 +41,10 @@ fn message<'a>(id: &'a str, timestamp: &'a str, body: &'a [u8]) -> [&'a [u8]; 5]
 }
 
 fn shared_key(secret: &str) -> Result<Material, String> {
-    let bytes =
-        BASE64.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok().filter(|bytes| !bytes.is_empty());
+    let bytes = BASE64
+        .decode(secret.strip_prefix("whsec_").unwrap_or(secret))
+        .ok()
+        .filter(|bytes| !bytes.is_empty());
     bytes.map(Material::shared).ok_or_else(|| {
         "it is not whsec_ followed by base64; make one with: echo whsec_$(openssl rand -base64 32)".to_owned()
     })
@@ -58,7 +61,9 @@ impl Standard {
             Some(("whsk", private)) => bytes(private).and_then(pair),
             _ => return shared_key(secret),
         }
-        .ok_or_else(|| "it is not an Ed25519 key in base64; copy it again from the provider".to_owned())
+        .ok_or_else(|| {
+            "it is not an Ed25519 key in base64; copy it again from the provider".to_owned()
+        })
     }
 
     pub fn verify<'k>(
@@ -73,7 +78,8 @@ impl Standard {
             .iter()
             .flat_map(|name| request.headers.all(name))
             .flat_map(str::split_whitespace);
-        let listed = limited(listed.filter_map(|entry| entry.trim_end_matches(',').split_once(',')))?;
+        let listed =
+            limited(listed.filter_map(|entry| entry.trim_end_matches(',').split_once(',')))?;
         let of_version = |version: &str| {
             listed
                 .iter()
@@ -105,23 +111,27 @@ impl Standard {
         let challenge = request.headers.get("webhook-challenge")?;
         let (version, own) =
             keys.iter().filter(|key| key.is_live(now)).find_map(|key| match &key.material {
-                Material::Ed25519(public, _) => {
-                    Some(("v2a", [public, &b"."[..], self.endpoint_id.as_ref()?.as_bytes()].concat()))
-                }
+                Material::Ed25519(public, _) => Some((
+                    "v2a",
+                    [public, &b"."[..], self.endpoint_id.as_ref()?.as_bytes()].concat(),
+                )),
                 shared => Some(("v1", shared.secret().to_vec())),
             })?;
         let derived = key::mac(Algorithm::Sha256, &own, &[b"wev-v1"]);
-        let response = BASE64.encode(key::mac(Algorithm::Sha256, &derived, &[challenge.as_bytes()]));
-        let headers = vec![("webhook-challenge-response".to_owned(), format!("{version},{response}"))];
+        let response =
+            BASE64.encode(key::mac(Algorithm::Sha256, &derived, &[challenge.as_bytes()]));
+        let headers =
+            vec![("webhook-challenge-response".to_owned(), format!("{version},{response}"))];
         Some(Reply { status: 200, headers, body: String::new() })
     }
 
     /// Without a `webhook-id`, the body's hash is the id: sending one file twice is a repeat.
     pub fn sign(&self, request: &mut Request, key: &Key, now: Timestamp) -> Result<(), String> {
         if header(request, "id").is_err() {
-            request
-                .headers
-                .push("webhook-id", format!("msg_{}", hex::encode(&Sha256::digest(&request.body)[..12])));
+            request.headers.push(
+                "webhook-id",
+                format!("msg_{}", hex::encode(&Sha256::digest(&request.body)[..12])),
+            );
         }
         if header(request, "timestamp").is_err() {
             request.headers.push("webhook-timestamp", now.as_second().to_string());
@@ -135,7 +145,9 @@ impl Standard {
             }
             (_, None) => ("v1a", key.material.sign(Algorithm::Sha256, &message)),
         };
-        request.headers.push("webhook-signature", format!("{version},{}", BASE64.encode(signature?)));
+        request
+            .headers
+            .push("webhook-signature", format!("{version},{}", BASE64.encode(signature?)));
         Ok(())
     }
 }
@@ -159,10 +171,18 @@ impl EffectSigner {
         let sign = |key: &Material| {
             format!(
                 "v1,{}",
-                BASE64.encode(key::mac(Algorithm::Sha256, key.secret(), &message(id, &timestamp, body)))
+                BASE64.encode(key::mac(
+                    Algorithm::Sha256,
+                    key.secret(),
+                    &message(id, &timestamp, body)
+                ))
             )
         };
         let signatures = self.0.iter().map(sign).join(" ");
-        [("webhook-id", id.to_owned()), ("webhook-timestamp", timestamp), ("webhook-signature", signatures)]
+        [
+            ("webhook-id", id.to_owned()),
+            ("webhook-timestamp", timestamp),
+            ("webhook-signature", signatures),
+        ]
     }
 }

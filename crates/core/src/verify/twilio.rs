@@ -34,26 +34,33 @@ pub(super) fn verify<'k>(
     keys: &'k [Key],
     context: Context<'_>,
 ) -> Result<&'k Key, Refusal> {
-    let signature =
-        request.headers.get(HEADER).ok_or_else(|| Refusal::missing(format_args!("the header {HEADER}")))?;
+    let signature = request
+        .headers
+        .get(HEADER)
+        .ok_or_else(|| Refusal::missing(format_args!("the header {HEADER}")))?;
     let signature: Vec<_> = BASE64.decode(signature).ok().into_iter().collect();
     let fields = fields(request, context).map_err(Refusal::bad)?;
     let urls = urls(context.public_url, &request.query);
     key::find(keys, context.now, "signature over `public_url`", |key| {
         urls.iter().any(|url| {
-            key.material.verifies(algorithm(request), &[url.as_bytes(), fields.as_bytes()], &signature)
+            key.material.verifies(
+                algorithm(request),
+                &[url.as_bytes(), fields.as_bytes()],
+                &signature,
+            )
         })
     })
 }
 
 pub(super) fn sign(request: &mut Request, key: &Key, context: Context<'_>) -> Result<(), String> {
     let own = Url::parse(context.public_url).ok().and_then(|url| url.query().map(str::to_owned));
-    let hash =
-        (!is_form(request)).then(|| format!("bodySHA256={}", hex::encode(Sha256::digest(&request.body))));
+    let hash = (!is_form(request))
+        .then(|| format!("bodySHA256={}", hex::encode(Sha256::digest(&request.body))));
     request.query = own.into_iter().chain(hash).join("&");
     let url = urls(context.public_url, &request.query).into_iter().next().unwrap_or_default();
-    let signature =
-        key.material.sign(algorithm(request), &[url.as_bytes(), fields(request, context)?.as_bytes()])?;
+    let signature = key
+        .material
+        .sign(algorithm(request), &[url.as_bytes(), fields(request, context)?.as_bytes()])?;
     request.headers.push(HEADER, BASE64.encode(signature));
     Ok(())
 }
@@ -61,8 +68,9 @@ pub(super) fn sign(request: &mut Request, key: &Key, context: Context<'_>) -> Re
 /// SHA-1 with the account's auth token; with a shared key, what the request says.
 fn algorithm(request: &Request) -> Algorithm {
     let settings = request.headers.get(SETTINGS_HEADER).unwrap_or_default();
-    let sha256 =
-        settings.split(',').any(|setting| setting.trim().eq_ignore_ascii_case("algorithm=HMAC_SHA256"));
+    let sha256 = settings
+        .split(',')
+        .any(|setting| setting.trim().eq_ignore_ascii_case("algorithm=HMAC_SHA256"));
     if sha256 { Algorithm::Sha256 } else { Algorithm::Sha1 }
 }
 
@@ -73,10 +81,15 @@ fn urls(public_url: &str, query: &str) -> Vec<String> {
     let query = Some(query).filter(|query| !query.is_empty()).or(url.query()).unwrap_or_default();
     let encoded = form_urlencoded::parse(query.as_bytes())
         .map(|(name, value)| {
-            format!("{}={}", utf8_percent_encode(&name, COMPONENT), utf8_percent_encode(&value, COMPONENT))
+            format!(
+                "{}={}",
+                utf8_percent_encode(&name, COMPONENT),
+                utf8_percent_encode(&value, COMPONENT)
+            )
         })
         .join("&");
-    let (scheme, host, path) = (url.scheme(), &url[Position::BeforeHost..Position::AfterHost], url.path());
+    let (scheme, host, path) =
+        (url.scheme(), &url[Position::BeforeHost..Position::AfterHost], url.path());
     let ports = [String::new(), format!(":{}", url.port_or_known_default().unwrap_or_default())];
     let spell = |(query, port): (&str, &String)| {
         format!("{scheme}://{host}{port}{path}{}{query}", if query.is_empty() { "" } else { "?" })

@@ -20,7 +20,8 @@ fn quoted(text: &str) -> impl Iterator<Item = &str> {
 /// Each table of the settings by its heading, with its keys and their defaults.
 fn tables() -> BTreeMap<&'static str, BTreeMap<&'static str, &'static str>> {
     let table = |section: &'static str| {
-        let rows = section.split("\n## ").next().unwrap().lines().filter(|line| line.starts_with("| `"));
+        let rows =
+            section.split("\n## ").next().unwrap().lines().filter(|line| line.starts_with("| `"));
         let keys = rows.flat_map(|row| {
             let cells = Vec::from_iter(row.split('|'));
             quoted(cells[1]).map(move |key| (key, cells[2].trim()))
@@ -69,7 +70,8 @@ fn the_defaults_are_those_of_the_code() {
     let (source, destination) = (&settings.sources["s"], &settings.destinations["d"]);
     let kind = &source.handler.rules.entities["k"];
     let reconcile = kind.reconcile.as_ref().unwrap();
-    let (of_kind, of_reconcile) = ("sources.NAME.entities.KIND", "sources.NAME.entities.KIND.reconcile");
+    let (of_kind, of_reconcile) =
+        ("sources.NAME.entities.KIND", "sources.NAME.entities.KIND.reconcile");
 
     for (table, key, value) in [
         ("database", "timeout", settings.database.timeout.0),
@@ -143,15 +145,19 @@ fn the_limits_are_those_of_the_code() {
 #[test]
 fn every_preset_has_its_section_and_every_example_passes_check() {
     let headings = BTreeSet::from_iter(
-        PROVIDERS.lines().filter_map(|line| Some(line.strip_prefix("## ")?.to_lowercase().replace(' ', "-"))),
+        PROVIDERS
+            .lines()
+            .filter_map(|line| Some(line.strip_prefix("## ")?.to_lowercase().replace(' ', "-"))),
     );
     for preset in PRESETS {
         assert!(
-            headings.contains(preset.name) && PROVIDERS.contains(&format!("| [`{0}`](#{0})", preset.name))
+            headings.contains(preset.name)
+                && PROVIDERS.contains(&format!("| [`{0}`](#{0})", preset.name))
         );
     }
-    let examples =
-        Vec::from_iter(PROVIDERS.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()));
+    let examples = Vec::from_iter(
+        PROVIDERS.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()),
+    );
     assert!(!examples.is_empty());
     for example in examples {
         assert_eq!(load(example, Needs::NONE, &Outside).problems, [], "{example}");

@@ -6,7 +6,9 @@ use hookrail_core::request::Request;
 use hookrail_core::verify::{Admission, Cause, Endpoint, Reply};
 use serde_json::Value;
 
-use crate::support::{FORM, Outside, endpoint, later, now, preset, request, signed, source, verdict};
+use crate::support::{
+    FORM, Outside, endpoint, later, now, preset, request, signed, source, verdict,
+};
 
 fn reply(admission: Admission) -> Reply {
     let Admission::Reply(reply) = admission else { panic!("{admission:?}") };
@@ -30,11 +32,18 @@ fn slacks_challenge_is_echoed_only_if_it_is_signed() {
 #[test]
 fn metas_challenge_is_echoed_only_with_the_verify_token() {
     let endpoint = endpoint(&preset("whatsapp", ""));
-    let get =
-        |query: &str| endpoint.admit("GET", &Request { query: query.into(), ..Request::default() }, now());
-    assert_eq!(reply(get("hub.mode=subscribe&hub.verify_token=a+token&hub.challenge=0042")).body, "0042");
+    let get = |query: &str| {
+        endpoint.admit("GET", &Request { query: query.into(), ..Request::default() }, now())
+    };
+    assert_eq!(
+        reply(get("hub.mode=subscribe&hub.verify_token=a+token&hub.challenge=0042")).body,
+        "0042"
+    );
     for token in ["&hub.verify_token=abcd", "&hub.verify_token=", ""] {
-        assert!(matches!(get(&format!("hub.mode=subscribe&hub.challenge=1{token}")), Admission::Refused(_)));
+        assert!(matches!(
+            get(&format!("hub.mode=subscribe&hub.challenge=1{token}")),
+            Admission::Refused(_)
+        ));
     }
     assert_eq!(get(""), Admission::WrongMethod);
 }
@@ -42,8 +51,11 @@ fn metas_challenge_is_echoed_only_with_the_verify_token() {
 #[test]
 fn a_cloudevents_origin_is_allowed() {
     let endpoint = endpoint(&preset("cloudevents", ""));
-    let reply =
-        reply(endpoint.admit("OPTIONS", &request(&[("WebHook-Request-Origin", "grid.example")], ""), now()));
+    let reply = reply(endpoint.admit(
+        "OPTIONS",
+        &request(&[("WebHook-Request-Origin", "grid.example")], ""),
+        now(),
+    ));
     assert_eq!(
         [header(&reply, "webhook-allowed-origin"), header(&reply, "webhook-allowed-rate")],
         ["grid.example", "*"]
@@ -55,7 +67,11 @@ fn a_cloudevents_origin_is_allowed() {
 #[test]
 fn a_standard_webhooks_challenge_is_answered_with_proof_of_the_key() {
     for (key, more, expected) in [
-        ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "", "v1,2WoO4Z1kjgoudcvk4PX/8LDD6FNJDEUHMtYqZpNx/FA="),
+        (
+            "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw",
+            "",
+            "v1,2WoO4Z1kjgoudcvk4PX/8LDD6FNJDEUHMtYqZpNx/FA=",
+        ),
         (
             "whpk_uWKK13PfwqyOgrqT0OrWKcS2uVD7e89+oUKnkoPjx7w=",
             "auth.endpoint_id = 'ep_2fVZdC8Kx9TR4ZoCqHWt3NnLgRb'",
@@ -65,7 +81,8 @@ fn a_standard_webhooks_challenge_is_answered_with_proof_of_the_key() {
         let source = source(&format!(
             "preset = 'standard-webhooks'\nsecrets = [{{ id = 'k', value = '{key}' }}]\n{more}"
         ));
-        let challenge = request(&[("webhook-challenge", "0njH7N3kV5eXPB+/eh+eoA2Ahvz2JgNp0iC/BLOl6yM=")], "");
+        let challenge =
+            request(&[("webhook-challenge", "0njH7N3kV5eXPB+/eh+eoA2Ahvz2JgNp0iC/BLOl6yM=")], "");
         let reply = reply(endpoint(&source).admit("POST", &challenge, now()));
         assert_eq!(header(&reply, "webhook-challenge-response"), expected);
     }
@@ -78,7 +95,10 @@ fn only_the_exact_ping_passes_unsigned() {
     for near in ["", r#"{"test":true} "#, r#"{"test":true,"processId":"1"}"#] {
         assert_eq!(verdict(&endpoint, &request(&[], near), now()), Err(Cause::MissingCredentials));
     }
-    assert_eq!(endpoint.admit("GET", &request(&[], r#"{"test":true}"#), now()), Admission::WrongMethod);
+    assert_eq!(
+        endpoint.admit("GET", &request(&[], r#"{"test":true}"#), now()),
+        Admission::WrongMethod
+    );
 }
 
 fn oauth(name: &str, secret: &str) -> Endpoint {
@@ -103,7 +123,10 @@ fn a_token_holds_at_any_gateway_for_its_source_secret_and_lifetime() {
     for asked in [
         with_basic("unico:p@ss w+rd", "grant_type=client_credentials&scope=all"),
         with_basic("unico:p%40ss+w%2Brd", "grant_type=client_credentials"),
-        request(&[FORM], "grant_type=client_credentials&client_id=unico&client_secret=p%40ss+w%2Brd"),
+        request(
+            &[FORM],
+            "grant_type=client_credentials&client_id=unico&client_secret=p%40ss+w%2Brd",
+        ),
         request(
             &[],
             r#"{"grant_type": "client_credentials", "client_id": "unico", "client_secret": "p@ss w+rd"}"#,
@@ -119,9 +142,16 @@ fn a_token_holds_at_any_gateway_for_its_source_secret_and_lifetime() {
             verdict(&other_gateway, &bearing(&format!("9{token}")), now()),
             Err(Cause::BadCredentials)
         );
-        assert_eq!(verdict(&oauth("t", "p@ss w+rd"), &bearing(token), now()), Err(Cause::BadCredentials));
-        assert_eq!(verdict(&oauth("s", "rotated"), &bearing(token), now()), Err(Cause::BadCredentials));
-        let Admission::Refused(expired) = other_gateway.admit("POST", &bearing(token), later(3601)) else {
+        assert_eq!(
+            verdict(&oauth("t", "p@ss w+rd"), &bearing(token), now()),
+            Err(Cause::BadCredentials)
+        );
+        assert_eq!(
+            verdict(&oauth("s", "rotated"), &bearing(token), now()),
+            Err(Cause::BadCredentials)
+        );
+        let Admission::Refused(expired) = other_gateway.admit("POST", &bearing(token), later(3601))
+        else {
             panic!()
         };
         assert!(expired.detail.contains("invalid_token"));

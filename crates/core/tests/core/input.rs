@@ -43,7 +43,8 @@ fn split(source: &Source, body: &str) -> Vec<String> {
 #[test]
 fn every_spelling_of_a_body_is_the_same_event() {
     let (shop, clean) = (shop("json_field = 'payload'"), r#"{"id":"Käse","v":1}"#);
-    let utf16 = Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16 =
+        Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes));
     let expected = one(&shop, &request(&[], clean));
     assert_eq!(expected.reading.entity_id.as_deref(), Some("Käse"));
     for spelled in [
@@ -53,7 +54,10 @@ fn every_spelling_of_a_body_is_the_same_event() {
             &[("content-type", "text/plain")],
             "\u{feff}{\r\n \"v\": 1.0,\r\n \"id\": \"K\\u00e4se\"\r\n}\r\n",
         ),
-        request(&[("content-type", "application/json; charset=ISO-8859-1")], b"{\"id\":\"K\xe4se\",\"v\":1}"),
+        request(
+            &[("content-type", "application/json; charset=ISO-8859-1")],
+            b"{\"id\":\"K\xe4se\",\"v\":1}",
+        ),
         request(&[], utf16),
         request(&[FORM], clean),
         request(&[FORM], "x=1&payload=%EF%BB%BF%7B%22id%22:+%22K%C3%A4se%22,%22v%22:1%7D\r\n"),
@@ -79,8 +83,7 @@ fn a_form_is_a_flat_object_with_an_array_for_a_repeated_field() {
 
 #[test]
 fn data_keeps_what_no_string_or_float_could() {
-    let body =
-        r#"{"id":1,"v":1,"nul":"a\u0000b","half":"\ud83d","\udc00":1e999,"n":1234567890123456789012345}"#;
+    let body = r#"{"id":1,"v":1,"nul":"a\u0000b","half":"\ud83d","\udc00":1e999,"n":1234567890123456789012345}"#;
     let item = one(&shop(""), &request(&[], body));
     assert_eq!((item.reading.data.unwrap().text(), item.reading.defect), (body, None));
 }
@@ -88,10 +91,14 @@ fn data_keeps_what_no_string_or_float_could() {
 #[test]
 fn an_id_is_exact_text_up_to_the_limit() {
     let read = |id: &str| one(&shop(""), &request(&[], format!(r#"{{"id":{id},"v":1}}"#))).reading;
-    for id in ["42", "042", "gid://shop/Order/1?x=%41#y", "Größe 1", &"x".repeat(limits::ID_BYTES)] {
+    for id in ["42", "042", "gid://shop/Order/1?x=%41#y", "Größe 1", &"x".repeat(limits::ID_BYTES)]
+    {
         assert_eq!(read(&format!("{id:?}")).entity_id.as_deref(), Some(id));
     }
-    assert_eq!(read("1234567890123456789012345").entity_id.as_deref(), Some("1234567890123456789012345"));
+    assert_eq!(
+        read("1234567890123456789012345").entity_id.as_deref(),
+        Some("1234567890123456789012345")
+    );
     for (id, cause) in [
         (format!("{:?}", "x".repeat(1025)).as_str(), "limit of 1024 bytes"),
         ("{}", "not a string"),
@@ -99,7 +106,10 @@ fn an_id_is_exact_text_up_to_the_limit() {
     ] {
         let defect = read(id).defect.unwrap();
         assert_eq!(defect.reason, Reason::Unreadable);
-        assert!(defect.detail.contains("`id` (/id)") && defect.detail.contains(cause), "{defect:?}");
+        assert!(
+            defect.detail.contains("`id` (/id)") && defect.detail.contains(cause),
+            "{defect:?}"
+        );
     }
 }
 
@@ -115,7 +125,9 @@ fn a_body_that_cannot_be_read_gets_its_cause_and_is_not_quoted() {
         (request(&[GZIP], &packed[..packed.len() - 5]), "bad gzip"),
         (request(&[], "[".repeat(1_000_000)), "limit of 128 levels"),
     ] {
-        let Err(BodyError::Malformed(message)) = contents(&shop(""), &sent) else { panic!("{cause}") };
+        let Err(BodyError::Malformed(message)) = contents(&shop(""), &sent) else {
+            panic!("{cause}")
+        };
         assert!(message.contains(cause) && !message.contains("private"), "{message}");
     }
     for header in [
@@ -123,14 +135,20 @@ fn a_body_that_cannot_be_read_gets_its_cause_and_is_not_quoted() {
         ("content-type", "text/plain; charset=klingon"),
         ("content-encoding", "br"),
     ] {
-        assert!(matches!(contents(&shop(""), &request(&[header], "{}")), Err(BodyError::Unsupported(_))));
+        assert!(matches!(
+            contents(&shop(""), &request(&[header], "{}")),
+            Err(BodyError::Unsupported(_))
+        ));
     }
 }
 
 #[test]
 fn gzip_is_limited_after_unpacking() {
     let read = |size: usize| {
-        contents(&shop("max_body = '1KiB'"), &request(&[GZIP], gzip(format!("{:size$}", "{}").as_bytes())))
+        contents(
+            &shop("max_body = '1KiB'"),
+            &request(&[GZIP], gzip(format!("{:size$}", "{}").as_bytes())),
+        )
     };
     assert!(read(1024).is_ok());
     assert!(
@@ -152,7 +170,8 @@ fn a_nested_batch_is_split_and_one_bad_item_spoils_nothing() {
     assert!(items[1].reading.has_defect(Reason::Unreadable) && items[0].reading.defect.is_none());
 
     let strict =
-        contents(&shop("split = '/entry/*/items/*'\nunreadable = 'reject'"), &request(&[], body)).unwrap();
+        contents(&shop("split = '/entry/*/items/*'\nunreadable = 'reject'"), &request(&[], body))
+            .unwrap();
     assert_eq!(strict.items.len(), 3);
     assert!(strict.rejection.unwrap().contains("`position` (/v)"));
 }
@@ -186,8 +205,9 @@ fn a_split_over_members_names_each() {
 fn a_batch_is_limited_in_items_and_in_what_is_attached() {
     let rows = |count: usize| format!("[{}]", vec!["{}"; count].join(","));
     let source = shop("split = '/*/*'");
-    let read =
-        |counts: [usize; 2]| contents(&source, &request(&[], format!("[{}]", counts.map(rows).join(","))));
+    let read = |counts: [usize; 2]| {
+        contents(&source, &request(&[], format!("[{}]", counts.map(rows).join(","))))
+    };
     assert_eq!(read([limits::ITEMS - 1, 1]).unwrap().items.len(), limits::ITEMS);
     for counts in [[limits::ITEMS, 1], [100_000, 0]] {
         assert!(
@@ -197,7 +217,10 @@ fn a_batch_is_limited_in_items_and_in_what_is_attached() {
 
     let source = shop("split = '/rows/*'\nattach = { pad = 'root:/pad' }\nmax_body = '2KiB'");
     let read = |count| {
-        contents(&source, &request(&[], format!(r#"{{"pad": "{:900}", "rows": {}}}"#, "", rows(count))))
+        contents(
+            &source,
+            &request(&[], format!(r#"{{"pad": "{:900}", "rows": {}}}"#, "", rows(count))),
+        )
     };
     assert!(read(2).unwrap().items.iter().all(|item| item.payload.get("pad").is_some()));
     assert!(matches!(read(3), Err(BodyError::TooLarge(message)) if message.contains("`attach`")));

@@ -20,7 +20,8 @@ fn kind_of<'a>(source: &'a Source, event_type: &str) -> &'a str {
 fn call(source: &Source, kind: &str, id: &str, values: &BTreeMap<String, String>) -> Vec<String> {
     let reconcile = source.handler.rules.entities[kind].reconcile.as_ref().unwrap();
     let fetch = reconcile.fetch(id, values, source.intake.api_key.as_ref(), &Outside).unwrap();
-    let headers = fetch.headers.iter().map(|(name, value)| format!("{name}: {}", value.expose_secret()));
+    let headers =
+        fetch.headers.iter().map(|(name, value)| format!("{name}: {}", value.expose_secret()));
     [fetch.url.expose_secret().to_owned()].into_iter().chain(headers).collect()
 }
 
@@ -34,9 +35,13 @@ fn tables_merge_and_arrays_replace() {
     let invoice = &source.handler.rules.entities["invoice"];
     assert_eq!(invoice.on_late, Some(OnLate::Alert));
     assert!(
-        invoice.allows(Some("draft"), Some("refunded")) && !invoice.allows(Some("refunded"), Some("draft"))
+        invoice.allows(Some("draft"), Some("refunded"))
+            && !invoice.allows(Some("refunded"), Some("draft"))
     );
-    assert_eq!([kind_of(&source, "invoice.paid"), kind_of(&source, "invoice.voided")], ["invoice", "object"]);
+    assert_eq!(
+        [kind_of(&source, "invoice.paid"), kind_of(&source, "invoice.voided")],
+        ["invoice", "object"]
+    );
 }
 
 #[test]
@@ -61,7 +66,9 @@ fn a_new_kind_or_rule_matches_first_and_an_adjusted_one_keeps_its_place() {
 fn another_order_takes_the_presets_position_with_it() {
     let source = preset("stripe", "entities.invoice.order = 'state'");
     let invoice = &source.handler.rules.entities["invoice"];
-    assert!(invoice.position.is_none() && invoice.previous.is_none() && invoice.transitions.is_some());
+    assert!(
+        invoice.position.is_none() && invoice.previous.is_none() && invoice.transitions.is_some()
+    );
 }
 
 #[test]
@@ -82,7 +89,9 @@ fn accept_filters_other_events_and_those_without_the_value() {
     {
         let body = format!(r#"{{"id": "evt_1", "type": "balance.available", {field}}}"#);
         assert_eq!(
-            contents(&source, &request(&[], body)).unwrap().items[0].reading.has_defect(Reason::Filtered),
+            contents(&source, &request(&[], body)).unwrap().items[0]
+                .reading
+                .has_defect(Reason::Filtered),
             filtered
         );
     }
@@ -92,10 +101,19 @@ fn accept_filters_other_events_and_those_without_the_value() {
 fn no_preset_calls_its_provider_without_an_api_key() {
     for shipped in PRESETS {
         let calls = |keys| {
-            preset(shipped.name, keys).handler.rules.entities.values().any(|kind| kind.reconcile.is_some())
+            preset(shipped.name, keys)
+                .handler
+                .rules
+                .entities
+                .values()
+                .any(|kind| kind.reconcile.is_some())
         };
         assert!(!calls(""), "{}", shipped.name);
-        assert!(!shipped.toml.contains(".reconcile]") || calls("api_key = 'key'"), "{}", shipped.name);
+        assert!(
+            !shipped.toml.contains(".reconcile]") || calls("api_key = 'key'"),
+            "{}",
+            shipped.name
+        );
     }
 }
 
@@ -118,8 +136,14 @@ fn each_sample_gives_all_that_its_fetch_needs() {
                 "Accept: application/vnd.github+json",
             ],
         ),
-        ("gitlab", &["https://gitlab.com/api/v4/projects/41/issues/7", "Authorization: Bearer a:b"]),
-        ("paddle", &["https://api.paddle.com/subscriptions/sub_01sample", "Authorization: Bearer a:b"]),
+        (
+            "gitlab",
+            &["https://gitlab.com/api/v4/projects/41/issues/7", "Authorization: Bearer a:b"],
+        ),
+        (
+            "paddle",
+            &["https://api.paddle.com/subscriptions/sub_01sample", "Authorization: Bearer a:b"],
+        ),
         ("mollie", &["https://api.mollie.com/v2/payments/tr_sample1", "Authorization: Bearer a:b"]),
         (
             "twilio",
@@ -137,7 +161,8 @@ fn each_sample_gives_all_that_its_fetch_needs() {
         ),
     ] {
         let source = preset(name, "api_key = 'a:b'");
-        let reading = &contents(&source, &source.preset.unwrap().sample_request()).unwrap().items[0].reading;
+        let reading =
+            &contents(&source, &source.preset.unwrap().sample_request()).unwrap().items[0].reading;
         let (kind, id) = reading.entity().unwrap();
         assert_eq!(call(&source, kind, id, &reading.values), expected);
     }
@@ -167,11 +192,23 @@ fn a_reconcile_of_ones_own_needs_no_api_key() {
 #[test]
 fn every_handler_version_reads_back_as_it_was_and_holds_no_secret() {
     for shipped in PRESETS {
-        let source =
-            preset(shipped.name, if shipped.toml.contains("{api_key") { "api_key = 'private'" } else { "" });
-        let stored = Handler::stored(source.handler.version.clone(), source.handler.text.clone()).unwrap();
-        assert!(stored.rules.entities.keys().eq(source.handler.rules.entities.keys()), "{}", shipped.name);
-        assert_eq!(Handler::new(stored.rules).unwrap().version, source.handler.version, "{}", shipped.name);
+        let source = preset(
+            shipped.name,
+            if shipped.toml.contains("{api_key") { "api_key = 'private'" } else { "" },
+        );
+        let stored =
+            Handler::stored(source.handler.version.clone(), source.handler.text.clone()).unwrap();
+        assert!(
+            stored.rules.entities.keys().eq(source.handler.rules.entities.keys()),
+            "{}",
+            shipped.name
+        );
+        assert_eq!(
+            Handler::new(stored.rules).unwrap().version,
+            source.handler.version,
+            "{}",
+            shipped.name
+        );
         assert!(!source.handler.text.contains("private") && !source.handler.text.contains("abcd"));
     }
 }
@@ -191,12 +228,17 @@ fn an_organizations_object_is_fetched_with_its_context() {
             ("charge", "charge.updated"),
             ("customer", "customer.updated"),
         ] {
-            let body =
-                format!(r#"{{"type": "{event_type}", {owner}, "data": {{"object": {{"id": "x_1"}}}}}}"#);
+            let body = format!(
+                r#"{{"type": "{event_type}", {owner}, "data": {{"object": {{"id": "x_1"}}}}}}"#
+            );
             let reading = &contents(&source, &request(&[], body)).unwrap().items[0].reading;
             assert_eq!(
                 call(&source, kind, reading.entity().unwrap().1, &reading.values),
-                [&format!("https://api.stripe.com/v1/{kind}s/x_1"), "Authorization: Bearer sk", header]
+                [
+                    &format!("https://api.stripe.com/v1/{kind}s/x_1"),
+                    "Authorization: Bearer sk",
+                    header
+                ]
             );
         }
     }
@@ -206,7 +248,8 @@ fn an_organizations_object_is_fetched_with_its_context() {
 fn ones_own_key_and_ids_hold_for_every_type_and_drop_the_presets_former_ones() {
     for shipped in PRESETS {
         let kinds = preset(shipped.name, "").handler.rules.entities.clone();
-        let ids = String::from_iter(kinds.keys().map(|kind| format!("entities.{kind}.id = '/ours'\n")));
+        let ids =
+            String::from_iter(kinds.keys().map(|kind| format!("entities.{kind}.id = '/ours'\n")));
         let source = preset(shipped.name, &format!("event_id = '/key'\n{ids}"));
         assert!(source.handler.rules.former_event_id.is_none(), "{}", shipped.name);
         for kind in source.handler.rules.entities.values() {
@@ -222,7 +265,9 @@ fn every_kind_takes_another_order_and_other_types() {
         let key = if shipped.toml.contains("{api_key") { "api_key = 'key'" } else { "" };
         for (name, kind) in &preset(shipped.name, key).handler.rules.entities {
             let answer = if kind.reconcile.is_some() { ", reconcile.position = '/n'" } else { "" };
-            for own in [format!("order = 'version', position = '/n'{answer}"), "types = ['ours']".into()] {
+            for own in
+                [format!("order = 'version', position = '/n'{answer}"), "types = ['ours']".into()]
+            {
                 preset(shipped.name, &format!("{key}\nentities.{name} = {{ {own} }}"));
             }
         }
@@ -243,15 +288,18 @@ fn ones_own_move_between_states_replaces_the_presets_opposite_one() {
     let source = preset("whatsapp", "entities.message.transitions.delivered = ['read', 'failed']");
     let kind = &source.handler.rules.entities["message"];
     assert!(
-        kind.allows(Some("delivered"), Some("failed")) && !kind.allows(Some("failed"), Some("delivered"))
+        kind.allows(Some("delivered"), Some("failed"))
+            && !kind.allows(Some("failed"), Some("delivered"))
     );
 }
 
 #[test]
 fn ones_own_split_replaces_one_that_takes_every_member() {
     let source = preset("chargebee", "split = { invoice = '/content/invoice' }");
-    let body =
-        r#"{"id": "e", "event_type": "t", "content": {"invoice": {"id": "i"}, "customer": {"id": "c"}}}"#;
+    let body = r#"{"id": "e", "event_type": "t", "content": {"invoice": {"id": "i"}, "customer": {"id": "c"}}}"#;
     let items = contents(&source, &request(&[], body)).unwrap().items;
-    assert_eq!(Vec::from_iter(items.iter().map(|item| item.reading.entity())), [Some(("invoice", "i"))]);
+    assert_eq!(
+        Vec::from_iter(items.iter().map(|item| item.reading.entity())),
+        [Some(("invoice", "i"))]
+    );
 }

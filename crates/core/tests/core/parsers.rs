@@ -1,4 +1,5 @@
-//! The parsers that we wrote, on damaged input. Each check takes bytes, so a fuzzer can drive it too.
+//! The parsers that we wrote, on damaged input. Each check takes bytes, so a fuzzer can drive it
+//! too.
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,9 @@ use crate::sdks::Fixture;
 use crate::support::{contents, endpoint, loaded, now, request, source};
 
 static SIGNED: LazyLock<Vec<(Source, Endpoint, Request)>> = LazyLock::new(|| {
-    Fixture::all().map(|fixture| (fixture.source(), endpoint(&fixture.source()), fixture.request())).collect()
+    Fixture::all()
+        .map(|fixture| (fixture.source(), endpoint(&fixture.source()), fixture.request()))
+        .collect()
 });
 
 /// A fixture's number, its header lines, an empty line and its body.
@@ -28,9 +31,12 @@ pub fn check_request(bytes: &[u8]) {
     let Some((number, rest)) = bytes.split_first() else { return };
     let (source, endpoint, honest) = &SIGNED[usize::from(*number) % SIGNED.len()];
     let end = rest.windows(2).position(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
-    let headers = hookrail_core::request::Headers::from_lines(&String::from_utf8_lossy(&rest[..end]));
-    let request = Request { query: honest.query.clone(), headers, body: rest[end..].to_vec().into() };
-    let signs_body = !["adyen", "twilio", "chargebee", "cloudevents"].contains(&source.preset.unwrap().name);
+    let headers =
+        hookrail_core::request::Headers::from_lines(&String::from_utf8_lossy(&rest[..end]));
+    let request =
+        Request { query: honest.query.clone(), headers, body: rest[end..].to_vec().into() };
+    let signs_body =
+        !["adyen", "twilio", "chargebee", "cloudevents"].contains(&source.preset.unwrap().name);
     if let Admission::Delivery { key_id: Some(_) } = endpoint.admit("POST", &request, now()) {
         assert!(!signs_body || request.body == honest.body);
     }
@@ -43,13 +49,16 @@ pub fn check_request(bytes: &[u8]) {
 pub fn check_json(bytes: &[u8]) {
     fn same(ours: &Json, theirs: &Value) -> bool {
         match theirs {
-            Value::Object(members) => {
-                members.iter().all(|(name, value)| ours.get(name).is_some_and(|found| same(found, value)))
-            }
+            Value::Object(members) => members
+                .iter()
+                .all(|(name, value)| ours.get(name).is_some_and(|found| same(found, value))),
             Value::Array(items) => {
-                ours.elements().len() == items.len() && ours.elements().zip(items).all(|(a, b)| same(a, b))
+                ours.elements().len() == items.len()
+                    && ours.elements().zip(items).all(|(a, b)| same(a, b))
             }
-            Value::String(text) => ours.scalar().as_deref() == Some(text) && *ours == Json::string(text),
+            Value::String(text) => {
+                ours.scalar().as_deref() == Some(text) && *ours == Json::string(text)
+            }
             _ => serde_json::from_str::<Value>(ours.text()).unwrap() == *theirs,
         }
     }
@@ -66,16 +75,24 @@ pub fn check_json(bytes: &[u8]) {
 
 /// A path, a line break and a body: as a split, the path finds events that a pointer finds again.
 pub fn check_path(bytes: &[u8]) {
-    let Some((path, body)) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')) else {
+    let Some((path, body)) = str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n'))
+    else {
         return;
     };
     let (Ok(selector), Ok(json)) = (Selector::parse(path), Json::parse(body)) else { return };
     let (request, trail) = (request(&[], body), [json]);
     let scope = SelectorInput { request: &request, trail: &trail, split: None };
     assert_ne!(selector.text(scope, Join::Id), Ok(Some(String::new())));
-    let Ok(splits) = hookrail_core::rules::Splits::try_from(toml::Value::from(path)) else { return };
-    for piece in splits.pieces(&trail[0]).unwrap().iter().filter(|piece| !piece.path.contains('\u{fffd}')) {
-        assert_eq!(Selector::parse(&piece.path).unwrap().json(scope).unwrap().text(), piece.value.text());
+    let Ok(splits) = hookrail_core::rules::Splits::try_from(toml::Value::from(path)) else {
+        return;
+    };
+    for piece in
+        splits.pieces(&trail[0]).unwrap().iter().filter(|piece| !piece.path.contains('\u{fffd}'))
+    {
+        assert_eq!(
+            Selector::parse(&piece.path).unwrap().json(scope).unwrap().text(),
+            piece.value.text()
+        );
     }
 }
 

@@ -3,7 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hookrail_core::request::Request;
-use hookrail_core::verify::Cause::{BadCredentials, ExpiredKey, MissingCredentials, StaleTimestamp};
+use hookrail_core::verify::Cause::{
+    BadCredentials, ExpiredKey, MissingCredentials, StaleTimestamp,
+};
 use hookrail_core::verify::{Admission, Endpoint};
 use ring::rand::SystemRandom;
 use ring::signature::{Ed25519KeyPair, KeyPair};
@@ -61,14 +63,19 @@ fn every_signature_is_tried_against_every_key() {
         for value in values {
             headers.push(header, value.replace('@', theirs.headers.get(header).unwrap()));
         }
-        assert_eq!(verdict(&both, &Request { headers, ..theirs }, now()), Ok("old".into()), "{name}");
+        assert_eq!(
+            verdict(&both, &Request { headers, ..theirs }, now()),
+            Ok("old".into()),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn too_many_signatures_are_refused_with_the_limit() {
     let crowd = request(&[("stripe-signature", &format!("t=1{}", ",v1=ab".repeat(1000)))], "{}");
-    let Admission::Refused(refusal) = with("preset = 'stripe'", NEW).admit("POST", &crowd, now()) else {
+    let Admission::Refused(refusal) = with("preset = 'stripe'", NEW).admit("POST", &crowd, now())
+    else {
         panic!()
     };
     assert!(refusal.detail.contains("limit of 32"));
@@ -111,8 +118,10 @@ fn hmac_takes_each_algorithm_and_encoding() {
             "W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM",
         ),
     ] {
-        let endpoint =
-            with(&format!("auth = {{ scheme = 'hmac', header = 'X-Sig', {options} }}"), &key(secret));
+        let endpoint = with(
+            &format!("auth = {{ scheme = 'hmac', header = 'X-Sig', {options} }}"),
+            &key(secret),
+        );
         let sent = |signature| request(&[("x-sig", signature)], "what do ya want for nothing?");
         assert_eq!(verdict(&endpoint, &sent(signature), now()), Ok("k".into()), "{options}");
         for cut in ["", &signature[..signature.len() - 4]] {
@@ -123,7 +132,8 @@ fn hmac_takes_each_algorithm_and_encoding() {
 
 #[test]
 fn a_header_in_the_signed_string_cannot_be_changed() {
-    let endpoint = with("auth = { scheme = 'hmac', header = 'X-Sig', signed = '{header:X-Id}|{body}' }", NEW);
+    let endpoint =
+        with("auth = { scheme = 'hmac', header = 'X-Sig', signed = '{header:X-Id}|{body}' }", NEW);
     let honest = signed(&endpoint, request(&[("x-id", "1")], "{}"));
     assert_eq!(verdict(&endpoint, &honest, now()), Ok("new".into()));
     let forged = request(&[("x-id", "2"), ("x-sig", honest.headers.get("x-sig").unwrap())], "{}");
@@ -132,25 +142,35 @@ fn a_header_in_the_signed_string_cannot_be_changed() {
 
 #[test]
 fn an_ed25519_key_is_hex_base64_or_pem_and_never_a_password() {
-    let pair =
-        Ed25519KeyPair::from_pkcs8(Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap().as_ref())
-            .unwrap();
+    let pair = Ed25519KeyPair::from_pkcs8(
+        Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap().as_ref(),
+    )
+    .unwrap();
     let public = pair.public_key().as_ref();
-    let spki = STANDARD.encode([&hex::decode("302a300506032b6570032100").unwrap(), public].concat());
+    let spki =
+        STANDARD.encode([&hex::decode("302a300506032b6570032100").unwrap(), public].concat());
     let pem = format!("-----BEGIN PUBLIC KEY-----\r\n{spki}\r\n-----END PUBLIC KEY-----\r\n");
-    let auth =
-        "auth = { scheme = 'any', of = [{ scheme = 'ed25519', header = 'X-Sig' }, { scheme = 'api-key' }] }";
+    let auth = "auth = { scheme = 'any', of = [{ scheme = 'ed25519', header = 'X-Sig' }, { scheme = 'api-key' }] }";
     let signature = hex::encode(pair.sign(b"{}"));
     for written in [hex::encode(public), STANDARD.encode(public), pem] {
         let endpoint = with(auth, &key(&written));
-        assert_eq!(verdict(&endpoint, &request(&[("x-sig", &signature)], "{}"), now()), Ok("k".into()));
-        assert_eq!(verdict(&endpoint, &request(&[("x-sig", &signature)], "[]"), now()), Err(BadCredentials));
+        assert_eq!(
+            verdict(&endpoint, &request(&[("x-sig", &signature)], "{}"), now()),
+            Ok("k".into())
+        );
+        assert_eq!(
+            verdict(&endpoint, &request(&[("x-sig", &signature)], "[]"), now()),
+            Err(BadCredentials)
+        );
         assert_eq!(
             verdict(&endpoint, &request(&[("authorization", &written)], "{}"), now()),
             Err(MissingCredentials)
         );
         assert!(
-            endpoint.sign(&mut request(&[], "{}"), now()).unwrap_err().contains("a public key cannot sign")
+            endpoint
+                .sign(&mut request(&[], "{}"), now())
+                .unwrap_err()
+                .contains("a public key cannot sign")
         );
     }
 }
@@ -164,7 +184,11 @@ fn an_api_key_stands_bare_as_a_bearer_token_or_in_the_query() {
         ("abc", Err(BadCredentials)),
         ("", Err(BadCredentials)),
     ] {
-        assert_eq!(verdict(&endpoint, &request(&[("Authorization", value)], ""), now()), expected, "{value}");
+        assert_eq!(
+            verdict(&endpoint, &request(&[("Authorization", value)], ""), now()),
+            expected,
+            "{value}"
+        );
     }
     let queried = Request { query: "access_token=ab%63d".into(), ..Request::default() };
     assert_eq!(verdict(&endpoint, &queried, now()), Ok("k".into()));
@@ -176,7 +200,9 @@ fn an_api_key_stands_bare_as_a_bearer_token_or_in_the_query() {
 
 #[test]
 fn basic_checks_name_and_password_and_asks_for_them() {
-    let sent = |login: &str| request(&[("Authorization", &format!("Basic {}", STANDARD.encode(login)))], "");
+    let sent = |login: &str| {
+        request(&[("Authorization", &format!("Basic {}", STANDARD.encode(login)))], "")
+    };
     for (secret, login) in [("user:pä:ss", "user:pä:ss"), ("password", "k:password")] {
         let endpoint = with("preset = 'chargebee'", &key(secret));
         assert_eq!(verdict(&endpoint, &sent(login), now()), Ok("k".into()));
@@ -191,16 +217,24 @@ fn basic_checks_name_and_password_and_asks_for_them() {
 #[test]
 fn a_list_of_schemes_requires_all() {
     let secrets = "{ id = 'sig', value = 'whsec_bmV3', scheme = 'standard-webhooks' }, { id = 'key', value = 'abcd', scheme = 'api-key' }";
-    let endpoint =
-        with("auth = [{ scheme = 'standard-webhooks' }, { scheme = 'api-key', header = 'X-Key' }]", secrets);
+    let endpoint = with(
+        "auth = [{ scheme = 'standard-webhooks' }, { scheme = 'api-key', header = 'X-Key' }]",
+        secrets,
+    );
     let full = signed(&endpoint, request(&[], "{}"));
     assert_eq!(verdict(&endpoint, &full, now()), Ok("sig,key".into()));
     for left_out in ["x-key", "webhook-signature"] {
         let headers = full.headers.iter().filter(|(name, _)| *name != left_out).collect();
-        assert_eq!(verdict(&endpoint, &Request { headers, ..full.clone() }, now()), Err(MissingCredentials));
+        assert_eq!(
+            verdict(&endpoint, &Request { headers, ..full.clone() }, now()),
+            Err(MissingCredentials)
+        );
     }
     let stored = endpoint.without_credentials(&full.headers);
-    assert_eq!(Vec::from_iter(stored.iter().map(|(name, _)| name)), ["webhook-id", "webhook-timestamp"]);
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|(name, _)| name)),
+        ["webhook-id", "webhook-timestamp"]
+    );
 }
 
 #[test]
@@ -230,20 +264,24 @@ fn only_mollies_bare_id_passes_unsigned() {
 #[test]
 fn an_adyen_batch_passes_only_if_every_item_is_signed() {
     let endpoint = endpoint(&preset("adyen", ""));
-    let item =
-        r#"{"NotificationRequestItem": {"eventCode": "REFUND", "additionalData": {"hmacSignature": ""}}}"#;
+    let item = r#"{"NotificationRequestItem": {"eventCode": "REFUND", "additionalData": {"hmacSignature": ""}}}"#;
     let honest = signed(&endpoint, request(&[], format!(r#"{{"notificationItems": [{item}]}}"#)));
     assert_eq!(verdict(&endpoint, &honest, now()), Ok("k".into()));
     let padded = str::from_utf8(&honest.body).unwrap().replace("]}", &format!(", {item}]}}"));
     for body in [padded.as_str(), r#"{"notificationItems": []}"#, "{"] {
-        assert_eq!(verdict(&endpoint, &request(&[], body), now()), Err(MissingCredentials), "{body}");
+        assert_eq!(
+            verdict(&endpoint, &request(&[], body), now()),
+            Err(MissingCredentials),
+            "{body}"
+        );
     }
 }
 
 #[test]
 fn twilio_signs_the_public_url_and_not_the_host_header() {
     let at = |url: &str| with(&format!("preset = 'twilio'\npublic_url = '{url}'"), NEW);
-    let sent = signed(&at("https://a.example/in/s"), request(&[FORM, ("host", "a.example")], "a=1"));
+    let sent =
+        signed(&at("https://a.example/in/s"), request(&[FORM, ("host", "a.example")], "a=1"));
     assert_eq!(verdict(&at("https://b.example/in/s"), &sent, now()), Err(BadCredentials));
     let queried = Request { query: "x=1".into(), ..sent };
     assert_eq!(verdict(&at("https://a.example/in/s"), &queried, now()), Err(BadCredentials));

@@ -1,4 +1,5 @@
-//! Signatures that others made: the providers' SDKs (see `fixtures/make_signed.py`), and published vectors.
+//! Signatures that others made: the providers' SDKs (see `fixtures/make_signed.py`), and published
+//! vectors.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,9 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn all() -> impl Iterator<Item = Self> {
-        include_str!("../fixtures/signed.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
+        include_str!("../fixtures/signed.jsonl")
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
     }
 
     pub fn source(&self) -> Source {
@@ -41,14 +44,21 @@ impl Fixture {
 }
 
 fn keyed(preset: &str, secret: &str, settings: &str) -> Source {
-    source(&format!("preset = '{preset}'\nsecrets = [{{ id = 'k', value = {secret:?} }}]\n{settings}"))
+    source(&format!(
+        "preset = '{preset}'\nsecrets = [{{ id = 'k', value = {secret:?} }}]\n{settings}"
+    ))
 }
 
 #[test]
 fn what_an_sdk_signed_is_let_in_and_read() {
     for fixture in Fixture::all() {
         let (source, request) = (fixture.source(), fixture.request());
-        assert_eq!(verdict(&endpoint(&source), &request, now()), Ok("k".into()), "{}", fixture.name);
+        assert_eq!(
+            verdict(&endpoint(&source), &request, now()),
+            Ok("k".into()),
+            "{}",
+            fixture.name
+        );
         let items = contents(&source, &request).unwrap().items;
         assert!(
             !items.is_empty() && items.iter().all(|item| item.reading.defect.is_none()),
@@ -61,7 +71,8 @@ fn what_an_sdk_signed_is_let_in_and_read() {
 #[test]
 fn a_changed_byte_is_refused() {
     for fixture in Fixture::all().filter(|fixture| fixture.covers_body) {
-        let changed = Request { body: fixture.body.replace("MARK", "MARC").into(), ..fixture.request() };
+        let changed =
+            Request { body: fixture.body.replace("MARK", "MARC").into(), ..fixture.request() };
         let verdict = verdict(&endpoint(&fixture.source()), &changed, now());
         assert_eq!(verdict, Err(Cause::BadCredentials), "{}", fixture.name);
     }
@@ -98,7 +109,8 @@ fn we_sign_as_the_sdks_do() {
         "twilio-sha256",
         "chargebee",
     ];
-    let fixtures = Vec::from_iter(Fixture::all().filter(|fixture| names.contains(&fixture.name.as_str())));
+    let fixtures =
+        Vec::from_iter(Fixture::all().filter(|fixture| names.contains(&fixture.name.as_str())));
     assert_eq!(fixtures.len(), names.len());
     for fixture in fixtures {
         let (endpoint, theirs) = (endpoint(&fixture.source()), fixture.request());
@@ -107,9 +119,16 @@ fn we_sign_as_the_sdks_do() {
             query: String::new(),
             ..theirs.clone()
         };
-        assert_ne!(bare.headers, theirs.headers, "{}: its credentials would be stored", fixture.name);
+        assert_ne!(
+            bare.headers, theirs.headers,
+            "{}: its credentials would be stored",
+            fixture.name
+        );
         let ours = signed(&endpoint, bare);
-        assert_eq!(BTreeMap::from_iter(ours.headers.iter()), BTreeMap::from_iter(theirs.headers.iter()));
+        assert_eq!(
+            BTreeMap::from_iter(ours.headers.iter()),
+            BTreeMap::from_iter(theirs.headers.iter())
+        );
         assert_eq!(ours.query, theirs.query);
     }
 }
@@ -128,7 +147,10 @@ fn the_vectors_that_providers_publish_verify() {
     );
 
     for (key, signature) in [
-        ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="),
+        (
+            "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw",
+            "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=",
+        ),
         (
             "whpk_1SiA4o9hyqTCpIqC5V9HUakiiaeACeqfZTInDBbOir4=",
             "v1a,hnO3f9T8Ytu9HwrXslvumlUpqtNVqkhqw/enGzPCXe5BdqzCInXqYXFymVJaA7AZdpXwVLPo3mNl8EM+m7TBAg==",
@@ -157,7 +179,8 @@ fn the_vectors_that_providers_publish_verify() {
         request(&headers, body),
     );
 
-    let signature = "ts=1698796800;h1=a300428748dce5c70e4da19bffd60769591ea969c99dea3105d0ec9612cf43f9";
+    let signature =
+        "ts=1698796800;h1=a300428748dce5c70e4da19bffd60769591ea969c99dea3105d0ec9612cf43f9";
     passes(
         keyed("paddle", "VALID_SECRET", ""),
         1_698_796_800,
@@ -175,14 +198,21 @@ fn the_vectors_that_providers_publish_verify() {
         request(&[], body),
     );
 
-    let twilio =
-        || keyed("twilio", "12345", "public_url = 'https://user:password@mycompany.com/myapp.php#rc=5'");
-    let call =
-        "CallSid=CA1234567890ABCDE&Caller=%2B14158675309&Digits=1234&From=%2B14158675309&To=%2B18005551212";
+    let twilio = || {
+        keyed(
+            "twilio",
+            "12345",
+            "public_url = 'https://user:password@mycompany.com/myapp.php#rc=5'",
+        )
+    };
+    let call = "CallSid=CA1234567890ABCDE&Caller=%2B14158675309&Digits=1234&From=%2B14158675309&To=%2B18005551212";
     for (signature, body) in [
         ("RSOYDt4T1cUTdK1PDd93/VVr8B8=", call),
         ("kvajT1Ptam85bY51eRf/AJRuM3w=", call),
-        ("IK+Dwps556ElfBT0I3Rgjkr1wJU=", "Sid=CA123&SidAccount=AC123&Digits=5678&Digits=1234&Digits=1234"),
+        (
+            "IK+Dwps556ElfBT0I3Rgjkr1wJU=",
+            "Sid=CA123&SidAccount=AC123&Digits=5678&Digits=1234&Digits=1234",
+        ),
     ] {
         passes(
             twilio(),
@@ -198,6 +228,7 @@ fn the_vectors_that_providers_publish_verify() {
         r#"{"property": "value", "boolean": true}"#,
     );
     let query =
-        "foo=1&bar=2&bodySHA256=0a1ff7634d9ab3b95db5c9a2dfe9416e41502b283a80c7cf19632632f96e6620".into();
+        "foo=1&bar=2&bodySHA256=0a1ff7634d9ab3b95db5c9a2dfe9416e41502b283a80c7cf19632632f96e6620"
+            .into();
     passes(twilio(), 0, Request { query, ..json });
 }

@@ -101,9 +101,12 @@ url = → retry = 3\nurl = → 14: error: destinations.app.retry: invalid type: 
 fn a_mistake_is_told_with_its_line_key_and_fix_and_no_secret() {
     assert_eq!(problems(SHOP), [""; 0]);
     let wrong = Vec::from_iter(MISTAKES.trim().lines().filter_map(|row| {
-        let [before, after, expected] = Vec::from_iter(row.split(" → "))[..] else { panic!("{row}") };
+        let [before, after, expected] = Vec::from_iter(row.split(" → "))[..] else {
+            panic!("{row}")
+        };
         let found = problems(&SHOP.replacen(before, &after.replace("\\n", "\n"), 1));
-        let right = matches!(&found[..], [one] if one.starts_with(expected) && !one.contains("private"));
+        let right =
+            matches!(&found[..], [one] if one.starts_with(expected) && !one.contains("private"));
         (!right).then(|| format!("{row}\n    {found:?}"))
     }));
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -120,7 +123,8 @@ fn mistakes_in_several_sections_are_told_at_once_and_a_warning_stops_nothing() {
 #[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let version = |text: &str| loaded(text).settings.unwrap().sources["shop"].handler.version.clone();
+    let version =
+        |text: &str| loaded(text).settings.unwrap().sources["shop"].handler.version.clone();
     assert_eq!(version(&windows(SHOP)), version(SHOP));
     let mistaken = SHOP.replace("position", "postion");
     assert_eq!(problems(&windows(&mistaken)), problems(&mistaken));
@@ -130,8 +134,14 @@ fn a_file_saved_on_windows_reads_the_same() {
     let keyed = endpoint(&source(
         "preset = 'unico-idpay'\nsecrets = [{ id = 'k', value = { file = 'saved-by-notepad' } }]",
     ));
-    assert_eq!(verdict(&keyed, &request(&[("authorization", "the key")], ""), now()), Ok("k".into()));
-    assert_eq!(verdict(&keyed, &request(&[("authorization", "the")], ""), now()), Err(Cause::BadCredentials));
+    assert_eq!(
+        verdict(&keyed, &request(&[("authorization", "the key")], ""), now()),
+        Ok("k".into())
+    );
+    assert_eq!(
+        verdict(&keyed, &request(&[("authorization", "the")], ""), now()),
+        Err(Cause::BadCredentials)
+    );
 }
 
 #[test]

@@ -19,7 +19,10 @@ fn every_starter_is_free_of_problems_and_takes_its_own_sample() {
         let endpoint = Endpoint::new(name, source, &Outside).unwrap();
         let mut request = source.preset.unwrap().sample_request();
         endpoint.sign(&mut request, now()).unwrap();
-        assert!(matches!(endpoint.admit("POST", &request, now()), Admission::Delivery { .. }), "{name}");
+        assert!(
+            matches!(endpoint.admit("POST", &request, now()), Admission::Delivery { .. }),
+            "{name}"
+        );
         let items = read(&source.handler.rules, &request, 1 << 20, now()).unwrap().items;
         assert!(!items.is_empty(), "{name}");
         for item in items {
@@ -33,8 +36,9 @@ fn every_starter_is_free_of_problems_and_takes_its_own_sample() {
 fn two_starters_share_no_secret() {
     for preset in PRESETS.iter().copied().map(Some).chain([None]) {
         let (one, other) = (starter(preset, [1; 64]), starter(preset, [2; 64]));
-        let holds_secret =
-            |line: &&str| ["token", "secret", "verify_token"].iter().any(|key| line.starts_with(key));
+        let holds_secret = |line: &&str| {
+            ["token", "secret", "verify_token"].iter().any(|key| line.starts_with(key))
+        };
         let lines = Vec::from_iter(one.lines().filter(holds_secret));
         assert!(lines.len() >= 3);
         assert!(lines.iter().all(|line| !other.contains(line)), "{preset:?}");

@@ -29,8 +29,10 @@ fn ambiguous_conflict_and_unread_each_start_a_fetch_that_clears_them() {
 
 #[test]
 fn events_that_raise_no_flag_start_no_fetch() {
-    let events = [snapshot("a", 1, "new"), snapshot("b", 2, "paid"), fact("c", 3), snapshot("d", 2, "paid")];
-    Shop::new(&[VERSION, FLOW, API, DATED]).in_every_order(&events, |run| assert_eq!(run.fetches, []));
+    let events =
+        [snapshot("a", 1, "new"), snapshot("b", 2, "paid"), fact("c", 3), snapshot("d", 2, "paid")];
+    Shop::new(&[VERSION, FLOW, API, DATED])
+        .in_every_order(&events, |run| assert_eq!(run.fetches, []));
 }
 
 #[test]
@@ -75,7 +77,10 @@ fn an_answer_jumps_a_gap_and_supersedes_what_was_held_but_sends_its_facts() {
         run.send(&snapshot("b", 2, "paid"));
         run.send(&snapshot("e", 5, "sent").with("n", 1));
         run.send(&snapshot("f", 6, "sent").with("n", 2));
-        assert_eq!((run.summary(), run.told.len(), run.data()), ("sent".into(), 3, json!({ "n": 2 })));
+        assert_eq!(
+            (run.summary(), run.told.len(), run.data()),
+            ("sent".into(), 3, json!({ "n": 2 }))
+        );
     });
 }
 
@@ -88,11 +93,17 @@ fn an_answer_below_the_highest_position_seen_is_lagging() {
         (SEQUENCE, snapshot("b", 5, "paid")),
         (SECONDS, snapshot("b", 5, "paid")),
     ] {
-        Shop::new(&[order, FLOW, API, DATED]).in_every_order(&[snapshot("a", 1, "new"), highest], |run| {
-            let before = run.summary();
-            assert_eq!((run.answer(4, "void"), run.summary()), (Verdict::Lagging, before));
-            assert_eq!((run.answer(5, "paid"), run.summary()), (Verdict::Accepted, "paid".into()));
-        });
+        Shop::new(&[order, FLOW, API, DATED]).in_every_order(
+            &[snapshot("a", 1, "new"), highest],
+            |run| {
+                let before = run.summary();
+                assert_eq!((run.answer(4, "void"), run.summary()), (Verdict::Lagging, before));
+                assert_eq!(
+                    (run.answer(5, "paid"), run.summary()),
+                    (Verdict::Accepted, "paid".into())
+                );
+            },
+        );
     }
 }
 
@@ -117,9 +128,12 @@ fn an_answer_overrides_transitions_and_settles_one_version() {
 #[test]
 fn an_answer_is_not_undone_by_what_it_covered() {
     let shop = Shop::new(&[VERSION, FLOW, PATCHES, API, DATED]);
-    for straggler in
-        [snapshot("a", 3, "void"), snapshot("a", 5, "new"), patch("a", 4).with("n", 1), delete("a", 4)]
-    {
+    for straggler in [
+        snapshot("a", 3, "void"),
+        snapshot("a", 5, "new"),
+        patch("a", 4).with("n", 1),
+        delete("a", 4),
+    ] {
         let mut run = shop.play(&[]);
         run.answer(5, "paid");
         run.send(&straggler);
@@ -173,9 +187,13 @@ fn a_404_flags_the_entity_or_deletes_it_and_is_not_asked_again() {
 
 #[test]
 fn an_answer_in_an_unknown_state_leaves_the_entity_unread() {
-    let shop = Shop::new(&[VERSION, FLOW, API, DATED, "reconcile.state_map = { SETTLED = 'paid' }"]);
+    let shop =
+        Shop::new(&[VERSION, FLOW, API, DATED, "reconcile.state_map = { SETTLED = 'paid' }"]);
     let mut run = shop.play(&[snapshot("a", 1, "new"), signal("b", Value::Null)]);
-    assert_eq!((run.answer(2, "lost"), run.summary()), (Verdict::UnknownState, "new unread".into()));
+    assert_eq!(
+        (run.answer(2, "lost"), run.summary()),
+        (Verdict::UnknownState, "new unread".into())
+    );
     assert!(!run.entity().needs_answer());
     assert_eq!((run.answer(3, "SETTLED"), run.summary()), (Verdict::Accepted, "paid".into()));
 }
@@ -193,8 +211,10 @@ fn an_answer_clears_the_flag_of_a_failed_fetch_and_of_a_failed_event() {
 
 #[test]
 fn a_fetch_uses_the_values_of_the_latest_event() {
-    let events =
-        [snapshot("a", 1, "new").set("account", "old"), snapshot("b", 2, "paid").set("account", "new")];
+    let events = [
+        snapshot("a", 1, "new").set("account", "old"),
+        snapshot("b", 2, "paid").set("account", "new"),
+    ];
     Shop::new(&[VERSION, API, DATED, "reconcile.values.account = '/account'"])
         .in_every_order(&events, |run| assert_eq!(run.entity().values()["account"], "new"));
 }

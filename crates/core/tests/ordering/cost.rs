@@ -9,7 +9,10 @@ use uuid::Uuid;
 
 use crate::support::*;
 
-fn fields(names: impl IntoIterator<Item = usize>, value: impl Into<Value> + Clone) -> Map<String, Value> {
+fn fields(
+    names: impl IntoIterator<Item = usize>,
+    value: impl Into<Value> + Clone,
+) -> Map<String, Value> {
     names.into_iter().map(|name| (format!("f{name}"), value.clone().into())).collect()
 }
 
@@ -20,8 +23,9 @@ fn base(count: usize, bytes_each: usize) -> Sent {
 /// Eight patches of one instant, each of which sets five of twenty fields to a value of its own.
 fn overlapping() -> Vec<Sent> {
     let mut random = fastrand::Rng::with_seed(1);
-    let own =
-        |key: String| patch(&key, 5).set("data", fields(random.choose_multiple(0..20, 5), key.repeat(500)));
+    let own = |key: String| {
+        patch(&key, 5).set("data", fields(random.choose_multiple(0..20, 5), key.repeat(500)))
+    };
     (0..8).map(|key| key.to_string()).map(own).collect()
 }
 
@@ -48,8 +52,9 @@ fn a_tie_that_takes_too_many_steps_is_ambiguous_and_is_so_again_in_a_rebuild() {
 
 #[test]
 fn eight_patches_that_agree_are_decided_however_large_the_entity_is() {
-    let patches =
-        Vec::from_iter((0..8).map(|key| patch(&key.to_string(), 5).set("data", fields([key, 99], "new"))));
+    let patches = Vec::from_iter(
+        (0..8).map(|key| patch(&key.to_string(), 5).set("data", fields([key, 99], "new"))),
+    );
     let shop = Shop::new(&[SECONDS, PATCHES]);
     let run = shop.play([base(100, 2_000)].iter().chain(&patches));
     assert_eq!((run.flags(), run.with_status("applied").len()), (vec![], 9));
@@ -85,7 +90,10 @@ fn an_operator_who_applies_a_patch_past_the_limit_makes_room_for_the_next() {
     ]);
     run.apply("more");
     run.send(&patch("next", 3).with("b", 1));
-    assert_eq!((run.flags(), run.data().as_object().unwrap().len()), (vec![], limits::PATCHED_FIELDS + 2));
+    assert_eq!(
+        (run.flags(), run.data().as_object().unwrap().len()),
+        (vec![], limits::PATCHED_FIELDS + 2)
+    );
 }
 
 #[test]
@@ -96,7 +104,8 @@ fn patches_that_are_kept_for_one_field_each_count_with_all_their_bytes() {
     let reasons = (1..=3).map(|number| {
         event.id = Uuid::from_u128(number);
         event.reading.position = Some(Position(number as i128));
-        event.reading.data = Json::parse(&format!(r#"{{"f{number}":1,"padding":"{padding}"}}"#)).ok();
+        event.reading.data =
+            Json::parse(&format!(r#"{{"f{number}":1,"padding":"{padding}"}}"#)).ok();
         entity.decide(shop.kind(), &event).outcome.unwrap().reason.map(|reason| reason.as_str())
     });
     assert_eq!(Vec::from_iter(reasons), [None, None, Some("too_large")]);

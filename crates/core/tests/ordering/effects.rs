@@ -11,16 +11,27 @@ use crate::support::*;
 
 fn shop(kind: &[&str], destination: &str) -> Shop {
     let secret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
-    let app =
-        format!("\n[destinations.app]\nurl = 'https://app.example'\nsecret = '{secret}'\n{destination}");
+    let app = format!(
+        "\n[destinations.app]\nurl = 'https://app.example'\nsecret = '{secret}'\n{destination}"
+    );
     Shop::edited(kind, |text| text + &app)
 }
 
 /// Decides an event, and returns the types of the effects that are owed.
-fn decide(shop: &Shop, entity: &mut Entity, event: &Event, last_reason: Option<Reason>) -> Vec<String> {
+fn decide(
+    shop: &Shop,
+    entity: &mut Entity,
+    event: &Event,
+    last_reason: Option<Reason>,
+) -> Vec<String> {
     let step = entity.decide(shop.kind(), event);
-    let occasion =
-        Occasion { source: "shop", kind: Some("order"), event: Some(event), last_reason, step: &step };
+    let occasion = Occasion {
+        source: "shop",
+        kind: Some("order"),
+        event: Some(event),
+        last_reason,
+        step: &step,
+    };
     let owed = owed(&shop.settings.destinations, occasion, Some(entity));
     owed.iter().map(|owed| owed.effect_type.to_string()).collect()
 }
@@ -72,7 +83,12 @@ fn types_narrow_a_destination() {
 #[test]
 fn an_events_destination_hears_of_every_event_late_and_unknown_too() {
     let shop = shop(&[VERSION, FLOW], "deliver = 'events'");
-    let events = [snapshot("a", 1, "paid"), snapshot("b", 2, "sent"), snapshot("c", 3, "lost"), fact("d", 4)];
+    let events = [
+        snapshot("a", 1, "paid"),
+        snapshot("b", 2, "sent"),
+        snapshot("c", 3, "lost"),
+        fact("d", 4),
+    ];
     for order in events.iter().permutations(events.len()) {
         let expected = Vec::from_iter(order.iter().map(|sent| format!("event {}", sent.key())));
         assert_eq!(told(&shop, order), expected);
@@ -84,7 +100,10 @@ fn an_events_destination_does_not_hear_of_an_event_that_is_decided_again() {
     let (shop, mut entity) = (shop(&[SEQUENCE], "deliver = 'events'"), Entity::default());
     let held = snapshot("b", 2, "paid").read(&shop, Uuid::nil());
     assert_eq!(decide(&shop, &mut entity, &held, None), ["event"]);
-    assert_eq!(decide(&shop, &mut entity, &Event { turn: Some(1), ..held }, Some(Reason::Gap)), [""; 0]);
+    assert_eq!(
+        decide(&shop, &mut entity, &Event { turn: Some(1), ..held }, Some(Reason::Gap)),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -95,6 +114,9 @@ fn an_events_destination_hears_of_a_failed_or_filtered_event_when_a_replay_lets_
         let mut kept_out = event.clone();
         kept_out.reading.defect = Some(Defect::new(reason, ""));
         assert_eq!(decide(&shop, &mut entity, &kept_out, None), [""; 0]);
-        assert_eq!(decide(&shop, &mut entity, &Event { turn: Some(1), ..event }, Some(reason)), ["event"]);
+        assert_eq!(
+            decide(&shop, &mut entity, &Event { turn: Some(1), ..event }, Some(reason)),
+            ["event"]
+        );
     }
 }

@@ -30,10 +30,13 @@ fn a_held_run_is_applied_in_order_each_event_with_its_effect() {
 
 #[test]
 fn a_gap_is_flagged_and_nothing_is_invented() {
-    Shop::new(&[SEQUENCE]).in_every_order(&[snapshot("a", 1, "new"), snapshot("c", 3, "sent")], |run| {
-        assert_eq!((run.summary(), run.outcome("c")), ("new gap".into(), "held gap".into()));
-        assert_eq!((run.effects().len(), run.fetches.len()), (1, 0));
-    });
+    Shop::new(&[SEQUENCE]).in_every_order(
+        &[snapshot("a", 1, "new"), snapshot("c", 3, "sent")],
+        |run| {
+            assert_eq!((run.summary(), run.outcome("c")), ("new gap".into(), "held gap".into()));
+            assert_eq!((run.effects().len(), run.fetches.len()), (1, 0));
+        },
+    );
 }
 
 #[test]
@@ -77,7 +80,8 @@ fn two_held_events_of_one_number_are_a_repeat_or_a_conflict() {
 
 #[test]
 fn on_gap_apply_jumps_and_the_flag_stays_until_nothing_is_missing() {
-    let events = [snapshot("a", 1, "new"), snapshot("c", 4, "paid"), snapshot("f", 1_000_000_000, "void")];
+    let events =
+        [snapshot("a", 1, "new"), snapshot("c", 4, "paid"), snapshot("f", 1_000_000_000, "void")];
     Shop::new(&[SEQUENCE, FLOW, EAGER]).in_every_order(&events, |run| {
         assert_eq!((run.summary(), awaited(run)), ("void gap".into(), Some(2)));
     });
@@ -109,7 +113,10 @@ fn the_type_of_the_event_beyond_the_gap_chooses_the_policy() {
         ("deleted gap".into(), vec!["b".into(), "c".into()])
     );
     run.send(&snapshot("a", 1, "new"));
-    assert_eq!((run.summary(), run.effects()), ("deleted".into(), vec!["changed d".into(), "fact c".into()]));
+    assert_eq!(
+        (run.summary(), run.effects()),
+        ("deleted".into(), vec!["changed d".into(), "fact c".into()])
+    );
 }
 
 #[test]
@@ -117,7 +124,10 @@ fn a_gap_asks_for_a_fetch_after_its_timeout_unless_it_closes() {
     for policy in ["", EAGER] {
         let shop = Shop::new(&[SEQUENCE, policy, "gap_timeout = '7s'", API, DATED]);
         let mut run = shop.play(&[snapshot("b", 2, "paid")]);
-        assert_eq!((&run.fetches[..], run.entity().needs_answer()), (&[Duration::from_secs(7)][..], true));
+        assert_eq!(
+            (&run.fetches[..], run.entity().needs_answer()),
+            (&[Duration::from_secs(7)][..], true)
+        );
         run.send(&snapshot("a", 1, "new"));
         assert!(!run.entity().needs_answer());
     }

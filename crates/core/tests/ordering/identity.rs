@@ -35,7 +35,9 @@ fn a_known_key_is_a_duplicate_whatever_else_differs_in_the_body() {
 #[test]
 fn a_known_key_with_another_type_entity_position_or_state_goes_to_review() {
     let first = snapshot("a", 1, "new");
-    for (name, value) in [("type", "order.created"), ("order", "o_2"), ("at", "2"), ("status", "paid")] {
+    for (name, value) in
+        [("type", "order.created"), ("order", "o_2"), ("at", "2"), ("status", "paid")]
+    {
         assert_eq!(
             second(&Shop::new(&[VERSION]), &first, &first.clone().set(name, value)),
             "review key_reused"
@@ -49,7 +51,10 @@ fn without_an_event_id_the_key_is_derived_from_what_the_event_says() {
     assert_eq!(second(&shop, &first, &first.clone().set("attempt", 2)), "duplicate");
     assert_eq!(second(&shop, &first, &first.clone().with("n", 1)), "review same_position");
     assert_eq!(second(&shop, &first, &first.clone().set("at", 2)), "applied");
-    assert_eq!(second(&shop, &fact("a", 1).with("amount", 1), &fact("a", 1).with("amount", 2)), "applied");
+    assert_eq!(
+        second(&shop, &fact("a", 1).with("amount", 1), &fact("a", 1).with("amount", 2)),
+        "applied"
+    );
 }
 
 #[test]
@@ -63,10 +68,16 @@ fn a_signal_without_an_id_is_never_a_duplicate() {
 fn ids_are_exact_text() {
     let long = "1234567890123456789012345";
     let ids = ["42", "\"42\"", "\"042\"", long, "1234567890123456789012346"];
-    let line =
-        |id| format!(r#"{{"type": "order.updated", "order": {id}, "at": 1, "status": "new", "data": {{}}}}"#);
+    let line = |id| {
+        format!(
+            r#"{{"type": "order.updated", "order": {id}, "at": 1, "status": "new", "data": {{}}}}"#
+        )
+    };
     let entities = run(&without_event_ids(), &ids.map(line)).entities;
-    assert_eq!(Vec::from_iter(entities.iter().map(|entity| &entity.id)), ["42", "042", long, ids[4]]);
+    assert_eq!(
+        Vec::from_iter(entities.iter().map(|entity| &entity.id)),
+        ["42", "042", long, ids[4]]
+    );
 }
 
 #[test]
@@ -83,11 +94,13 @@ fn data_compares_as_json_values() {
 
 #[test]
 fn a_key_that_an_event_of_another_kind_or_of_no_entity_has_is_reused() {
-    let parcel = "[sources.shop.entities.parcel]\nid = '/order'\norder = 'version'\nposition = '/scan'";
+    let parcel =
+        "[sources.shop.entities.parcel]\nid = '/order'\norder = 'version'\nposition = '/scan'";
     let (shop, first) = (Shop::new(&[VERSION, parcel]), snapshot("a", 1, "new"));
-    for other in
-        [first.clone().set("type", "parcel.scanned").set("scan", 1), first.clone().set("order", Value::Null)]
-    {
+    for other in [
+        first.clone().set("type", "parcel.scanned").set("scan", 1),
+        first.clone().set("order", Value::Null),
+    ] {
         assert_eq!(second(&shop, &first, &other), "review key_reused");
     }
 }

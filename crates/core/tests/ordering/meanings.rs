@@ -27,9 +27,12 @@ fn a_create_comes_first_at_its_position_and_a_delete_last() {
         shop.in_every_order(&[create("a", 1, "on"), snapshot("b", 1, "off")], |run| {
             assert_eq!(run.summary(), "off");
         });
-        shop.in_every_order(&[create("a", 1, "on"), snapshot("b", 1, "off"), delete("c", 1)], |run| {
-            assert_eq!(run.summary(), "deleted");
-        });
+        shop.in_every_order(
+            &[create("a", 1, "on"), snapshot("b", 1, "off"), delete("c", 1)],
+            |run| {
+                assert_eq!(run.summary(), "deleted");
+            },
+        );
     });
 }
 
@@ -96,7 +99,12 @@ fn a_delete_makes_a_tombstone_even_for_an_id_never_seen() {
 
 #[test]
 fn neither_a_straggler_nor_a_newer_patch_brings_a_deleted_entity_back() {
-    let events = [snapshot("a", 1, "on"), snapshot("b", 2, "off"), delete("c", 3), patch("d", 4).state("on")];
+    let events = [
+        snapshot("a", 1, "on"),
+        snapshot("b", 2, "off"),
+        delete("c", 3),
+        patch("d", 4).state("on"),
+    ];
     each_order_with_positions(|shop| {
         shop.in_every_order(&events, |run| {
             assert_eq!((run.summary(), run.data()), ("deleted".into(), Value::Null))
@@ -131,7 +139,12 @@ fn under_state_order_a_delete_comes_after_every_state() {
 
 #[test]
 fn a_fact_is_never_late_and_changes_nothing() {
-    let events = [fact("a", 1), snapshot("b", 9, "new"), fact("c", 20).state("lost"), fact("d", Value::Null)];
+    let events = [
+        fact("a", 1),
+        snapshot("b", 9, "new"),
+        fact("c", 20).state("lost"),
+        fact("d", Value::Null),
+    ];
     for order in [VERSION, SECONDS, STATE] {
         Shop::new(&[order, FLOW]).in_every_order(&events, |run| {
             let mut effects = run.effects();
@@ -150,8 +163,12 @@ fn in_a_sequence_a_fact_needs_its_number() {
 
 #[test]
 fn an_event_of_a_known_type_without_an_entity_id_is_a_fact() {
-    let event = snapshot("a", 1, "new").set("order", Value::Null).read(&Shop::new(&[VERSION]), Uuid::nil());
-    assert_eq!((event.reading.entity(), decide_alone(&event).notice), (None, Some(EffectType::Fact)));
+    let event =
+        snapshot("a", 1, "new").set("order", Value::Null).read(&Shop::new(&[VERSION]), Uuid::nil());
+    assert_eq!(
+        (event.reading.entity(), decide_alone(&event).notice),
+        (None, Some(EffectType::Fact))
+    );
 }
 
 #[test]

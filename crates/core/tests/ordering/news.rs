@@ -10,7 +10,12 @@ fn declined(key: &str, at: i64) -> Sent {
 
 #[test]
 fn news_is_told_once_in_every_order_as_a_change_or_else_as_a_fact() {
-    let events = [snapshot("a", 1, "new"), declined("b", 1), declined("c", 2), declined("d", 3).with("n", 1)];
+    let events = [
+        snapshot("a", 1, "new"),
+        declined("b", 1),
+        declined("c", 2),
+        declined("d", 3).with("n", 1),
+    ];
     for order in [VERSION, SECONDS, SEQUENCE] {
         Shop::new(&[order, NEWS]).in_every_order(&events, |run| {
             let told = ["b", "c", "d"].map(|key| {
@@ -25,7 +30,10 @@ fn news_is_told_once_in_every_order_as_a_change_or_else_as_a_fact() {
 fn news_in_a_tie_is_told_without_waiting_for_the_tie() {
     let shop = Shop::new(&[SECONDS, NEWS]);
     let run = shop.play(&[snapshot("a", 5, "new"), declined("b", 5).with("n", 1)]);
-    assert_eq!((run.effects(), run.flags()), (vec!["changed a".into(), "fact b".into()], vec!["ambiguous"]));
+    assert_eq!(
+        (run.effects(), run.flags()),
+        (vec!["changed a".into(), "fact b".into()], vec!["ambiguous"])
+    );
 }
 
 #[test]

@@ -8,7 +8,9 @@ use crate::support::*;
 
 /// Two events of which the second to arrive waits in review.
 fn each_doubt(check: impl Fn(&mut Run<'_>, &str, &str)) {
-    for (order, at) in [(VERSION, 1), (VERSION, 2), (SEQUENCE, 1), (SECONDS, 1), (SECONDS, 2), (STATE, 1)] {
+    for (order, at) in
+        [(VERSION, 1), (VERSION, 2), (SEQUENCE, 1), (SECONDS, 1), (SECONDS, 2), (STATE, 1)]
+    {
         let events = [snapshot("sent", 1, "sent"), snapshot("void", at, "void")];
         Shop::new(&[order, FLOW]).in_every_order(&events, |run| {
             let (applied, waiting) =
@@ -32,7 +34,10 @@ fn applying_an_event_makes_it_the_entity_and_clears_its_flag() {
 fn dismissing_an_event_leaves_the_entity_and_clears_its_flag() {
     each_doubt(|run, applied, waiting| {
         run.dismiss(waiting);
-        assert_eq!((run.summary(), run.outcome(waiting)), (applied.into(), "ignored dismissed".into()));
+        assert_eq!(
+            (run.summary(), run.outcome(waiting)),
+            (applied.into(), "ignored dismissed".into())
+        );
         assert_eq!(run.effects().len(), 1);
     });
 }
@@ -40,7 +45,8 @@ fn dismissing_an_event_leaves_the_entity_and_clears_its_flag() {
 #[test]
 fn a_flag_stays_while_another_event_holds_it() {
     let shop = Shop::new(&[VERSION, FLOW]);
-    let mut run = shop.play(&[snapshot("a", 1, "void"), snapshot("b", 2, "paid"), snapshot("c", 3, "sent")]);
+    let mut run =
+        shop.play(&[snapshot("a", 1, "void"), snapshot("b", 2, "paid"), snapshot("c", 3, "sent")]);
     run.send(&snapshot("d", "soon", "sent"));
     run.dismiss("c");
     assert_eq!(run.summary(), "void conflict unread");
@@ -52,7 +58,8 @@ fn a_flag_stays_while_another_event_holds_it() {
 #[test]
 fn an_event_in_review_that_follows_from_the_applied_one_is_applied_too() {
     let shop = Shop::new(&[VERSION, FLOW]);
-    let mut run = shop.play(&[snapshot("a", 1, "void"), snapshot("b", 2, "paid"), snapshot("c", 3, "sent")]);
+    let mut run =
+        shop.play(&[snapshot("a", 1, "void"), snapshot("b", 2, "paid"), snapshot("c", 3, "sent")]);
     run.apply("b");
     assert_eq!((run.summary(), run.effects().len()), ("sent".into(), 3));
 }
@@ -63,7 +70,10 @@ fn applying_one_event_of_a_tie_supersedes_the_others() {
     Shop::new(&[SECONDS]).in_every_order(&events, |run| {
         let waiting = run.with_status("review");
         run.apply(&waiting[0]);
-        assert_eq!((&run.summary(), run.outcome(&waiting[1])), (&waiting[0], "ignored superseded".into()));
+        assert_eq!(
+            (&run.summary(), run.outcome(&waiting[1])),
+            (&waiting[0], "ignored superseded".into())
+        );
     });
 }
 
@@ -93,8 +103,11 @@ fn applying_sets_the_position_and_so_mends_a_counter_reset() {
 #[test]
 fn after_a_counter_reset_the_old_numbers_hold_nothing_up() {
     let shop = Shop::new(&[SEQUENCE, "first = 100"]);
-    let mut run =
-        shop.play(&[snapshot("old", 100, "old"), snapshot("held", 102, "held"), snapshot("a", 1, "one")]);
+    let mut run = shop.play(&[
+        snapshot("old", 100, "old"),
+        snapshot("held", 102, "held"),
+        snapshot("a", 1, "one"),
+    ]);
     run.apply("a");
     assert_eq!((run.summary(), run.outcome("held")), ("one".into(), "ignored superseded".into()));
     run.send(&snapshot("c", 3, "three"));
@@ -131,7 +144,10 @@ fn applying_a_signal_fetches() {
     let mut run = shop.play(&[]);
     run.send_with(&signal("a", Value::Null), Some(Reason::Error));
     run.apply("a");
-    assert_eq!((run.summary(), run.effects().len(), run.entity().needs_answer()), ("-".into(), 0, true));
+    assert_eq!(
+        (run.summary(), run.effects().len(), run.entity().needs_answer()),
+        ("-".into(), 0, true)
+    );
 }
 
 #[test]
@@ -172,7 +188,9 @@ fn an_erased_entity_keeps_its_position_and_nothing_older_brings_its_data_back() 
     run.history.erase();
     assert_eq!(run.history.take_answer(&call).0, Verdict::Overtaken);
     for (id, straggler) in [snapshot("c", 2, "paid"), patch("a", 1)].into_iter().enumerate() {
-        run.history.receive(straggler.with("name", "Ada").read(&shop, uuid::Uuid::from_u128(id as u128 + 1)));
+        run.history.receive(
+            straggler.with("name", "Ada").read(&shop, uuid::Uuid::from_u128(id as u128 + 1)),
+        );
     }
     assert_eq!((run.summary(), run.position()), ("paid".into(), "2".into()));
     assert!(!serde_json::to_string(run.entity()).unwrap().contains("Ada"));

@@ -42,8 +42,11 @@ fn instants_compare_across_zones_and_to_the_nanosecond() {
 #[test]
 fn fractions_of_seconds_and_milliseconds_order_events() {
     for format in ["seconds", "millis"] {
-        let events =
-            [snapshot("a", 9, "first"), snapshot("b", "10.25", "second"), snapshot("c", 10.5, "third")];
+        let events = [
+            snapshot("a", 9, "first"),
+            snapshot("b", "10.25", "second"),
+            snapshot("c", 10.5, "third"),
+        ];
         let shop = Shop::new(&[&SECONDS.replace("seconds", format)]);
         shop.in_every_order(&events, |run| assert_eq!(run.summary(), "third"));
     }
@@ -62,7 +65,8 @@ fn a_newer_event_with_the_same_content_moves_only_the_position() {
 fn the_same_position_and_content_is_a_repeat_under_every_order() {
     for order in [VERSION, SEQUENCE, SECONDS, STATE] {
         let shop = Shop::new(&[order, FLOW]);
-        let run = shop.play(&[snapshot("a", 1, "new").with("n", 1), snapshot("b", 1, "new").with("n", 1.0)]);
+        let run = shop
+            .play(&[snapshot("a", 1, "new").with("n", 1), snapshot("b", 1, "new").with("n", 1.0)]);
         assert_eq!((run.summary(), run.outcome("b")), ("new".into(), "ignored repeat".into()));
     }
 }
@@ -70,7 +74,8 @@ fn the_same_position_and_content_is_a_repeat_under_every_order() {
 #[test]
 fn one_number_with_two_contents_is_a_conflict_that_a_newer_event_does_not_clear() {
     for order in [VERSION, SEQUENCE] {
-        let events = [snapshot("a", 1, "new").with("total", 1), snapshot("b", 1, "new").with("total", 2)];
+        let events =
+            [snapshot("a", 1, "new").with("total", 1), snapshot("b", 1, "new").with("total", 2)];
         Shop::new(&[order]).in_every_order(&events, |run| {
             assert_eq!(run.with_status("review same_position").len(), 1);
             assert_eq!((run.summary(), run.effects().len()), ("new conflict".into(), 1));
@@ -129,13 +134,16 @@ fn two_states_of_which_neither_reaches_the_other_are_a_conflict() {
 #[test]
 fn under_state_order_the_first_data_of_a_state_stays() {
     let shop = Shop::new(&[STATE, FLOW]);
-    let run = shop.play(&[snapshot("a", 1, "paid").with("n", 1), snapshot("b", 2, "paid").with("n", 2)]);
+    let run =
+        shop.play(&[snapshot("a", 1, "paid").with("n", 1), snapshot("b", 2, "paid").with("n", 2)]);
     assert_eq!((run.outcome("b"), run.data()), ("ignored repeat".into(), json!({ "n": 1 })));
 }
 
 #[test]
 fn an_unknown_type_is_archived() {
-    let event = snapshot("a", 1, "new").set("type", "invoice.paid").read(&Shop::new(&[VERSION]), Uuid::nil());
+    let event = snapshot("a", 1, "new")
+        .set("type", "invoice.paid")
+        .read(&Shop::new(&[VERSION]), Uuid::nil());
     let step = decide_alone(&event);
     let outcome = step.outcome.unwrap();
     assert_eq!(
@@ -148,7 +156,10 @@ fn an_unknown_type_is_archived() {
 fn an_unknown_state_is_unread_until_it_is_known_to_be_older() {
     let events = [snapshot("a", 1, "new"), snapshot("b", 2, "lost")];
     Shop::new(&[VERSION, FLOW]).in_every_order(&events, |run| {
-        assert_eq!((run.summary(), run.outcome("b")), ("new unread".into(), "ignored unknown_state".into()));
+        assert_eq!(
+            (run.summary(), run.outcome("b")),
+            ("new unread".into(), "ignored unknown_state".into())
+        );
         assert_eq!(run.position(), "1");
     });
     let events = [snapshot("a", 1, "new"), snapshot("b", 2, "lost"), snapshot("c", 3, "sent")];
@@ -166,8 +177,14 @@ fn a_patch_without_a_state_does_not_clear_an_unknown_state() {
 fn an_unreadable_event_names_its_field_and_moves_nothing() {
     let events = [snapshot("a", 1, "new"), snapshot("b", 2, "paid").set("status", Value::Null)];
     Shop::new(&[VERSION]).in_every_order(&events, |run| {
-        assert_eq!((run.summary(), run.outcome("b")), ("new unread".into(), "review unreadable".into()));
-        assert_eq!((run.position(), run.detail("b")), ("1".into(), "`state` (/status) is missing".into()));
+        assert_eq!(
+            (run.summary(), run.outcome("b")),
+            ("new unread".into(), "review unreadable".into())
+        );
+        assert_eq!(
+            (run.position(), run.detail("b")),
+            ("1".into(), "`state` (/status) is missing".into())
+        );
         run.send(&snapshot("c", 3, "sent"));
         assert_eq!(run.summary(), "sent");
     });
@@ -178,7 +195,8 @@ fn an_event_without_a_readable_position_is_never_known_to_be_older() {
     let events = [snapshot("a", "soon", "paid"), snapshot("b", 900, "sent")];
     Shop::new(&[VERSION]).in_every_order(&events, |run| assert_eq!(run.summary(), "sent unread"));
     let events = [snapshot("a", Value::Null, "lost"), snapshot("b", Value::Null, "sent")];
-    Shop::new(&[STATE, FLOW]).in_every_order(&events, |run| assert_eq!(run.summary(), "sent unread"));
+    Shop::new(&[STATE, FLOW])
+        .in_every_order(&events, |run| assert_eq!(run.summary(), "sent unread"));
 }
 
 #[test]
@@ -199,7 +217,10 @@ fn a_reused_key_and_a_failure_raise_their_flags_and_stop_no_later_event() {
     let shop = Shop::new(&[VERSION]);
     let mut run = shop.play(&[snapshot("a", 1, "new")]);
     run.send_with(&snapshot("b", 2, "paid"), Some(Reason::KeyReused));
-    assert_eq!((run.summary(), run.outcome("b")), ("new unread".into(), "review key_reused".into()));
+    assert_eq!(
+        (run.summary(), run.outcome("b")),
+        ("new unread".into(), "review key_reused".into())
+    );
     run.send_with(&snapshot("c", 3, "paid"), Some(Reason::Error));
     run.send(&snapshot("d", 4, "sent"));
     assert_eq!((run.summary(), run.outcome("c")), ("sent failed".into(), "failed error".into()));
@@ -213,7 +234,10 @@ fn late_run(shop: &Shop) -> Run<'_> {
 fn on_late_alert_sends_the_event_to_review_and_flags_nothing() {
     let shop = Shop::new(&[VERSION, "on_late = 'alert'", API, DATED]);
     let mut run = late_run(&shop);
-    assert_eq!((run.summary(), run.outcome("a"), run.fetches.len()), ("off".into(), "review late".into(), 0));
+    assert_eq!(
+        (run.summary(), run.outcome("a"), run.fetches.len()),
+        ("off".into(), "review late".into(), 0)
+    );
     run.answer(3, "on");
     assert_eq!(run.outcome("a"), "review late");
 }
@@ -237,15 +261,19 @@ fn on_late_compensate_has_one_effect_and_leaves_the_state() {
 
 #[test]
 fn a_type_overrides_its_kinds_on_late() {
-    let shop = Shop::new(&[VERSION, "on_late = 'alert'", "rules.'order.created'.on_late = 'ignore'"]);
-    let run = shop.play(&[snapshot("c", 3, "sent"), create("a", 1, "new"), snapshot("b", 2, "paid")]);
+    let shop =
+        Shop::new(&[VERSION, "on_late = 'alert'", "rules.'order.created'.on_late = 'ignore'"]);
+    let run =
+        shop.play(&[snapshot("c", 3, "sent"), create("a", 1, "new"), snapshot("b", 2, "paid")]);
     assert_eq!([run.outcome("a"), run.outcome("b")], ["ignored late", "review late"]);
 }
 
 #[test]
 fn two_events_of_one_state_are_a_conflict_only_where_they_differ_in_what_is_decisive() {
-    let (shop, first) =
-        (Shop::new(&[STATE, FLOW, "decisive = '/result'"]), snapshot("a", 0, "sent").with("result", "ok"));
+    let (shop, first) = (
+        Shop::new(&[STATE, FLOW, "decisive = '/result'"]),
+        snapshot("a", 0, "sent").with("result", "ok"),
+    );
     for (second, summary) in [
         (snapshot("b", 0, "sent").with("result", "refused"), "sent conflict"),
         (snapshot("b", 0, "sent").with("result", "ok").with("note", 1), "sent"),

@@ -38,8 +38,11 @@ fn a_replay_does_not_undo_an_answer() {
 #[test]
 fn a_rebuild_mends_what_a_wrong_rule_did_with_one_change() {
     let wrong = Shop::new(&[&VERSION.replace("/at", "/attempt")]);
-    let events =
-        [snapshot("a", 1, "new").set("attempt", 9), snapshot("b", 2, "paid").set("attempt", 1), fact("c", 3)];
+    let events = [
+        snapshot("a", 1, "new").set("attempt", 9),
+        snapshot("b", 2, "paid").set("attempt", 1),
+        fact("c", 3),
+    ];
     wrong.in_every_order(&events, |run| {
         let (mut entity, revision) = (run.entity().clone(), run.entity().revision());
         let step = entity.rebuild_as(run.rebuilt(&Shop::new(&[VERSION])));
@@ -54,7 +57,8 @@ fn a_rebuild_mends_what_a_wrong_rule_did_with_one_change() {
 #[test]
 fn a_rebuild_keeps_answers_and_operators_decisions() {
     let shop = Shop::new(&[SEQUENCE, FLOW, API, DATED]);
-    let mut run = shop.play(&[snapshot("b", 2, "void"), snapshot("c", 3, "new"), snapshot("d", 4, "paid")]);
+    let mut run =
+        shop.play(&[snapshot("b", 2, "void"), snapshot("c", 3, "new"), snapshot("d", 4, "paid")]);
     run.skip_gap(true);
     run.dismiss("c");
     run.apply("d");
@@ -91,7 +95,10 @@ fn under_state_order_a_new_state_in_transitions_needs_no_rebuild() {
     ]);
     let mut entity = before.play(&[snapshot("a", 0, "paid")]).entity().clone();
     for (id, (state, expected)) in [("new", "paid"), ("sent", "sent")].into_iter().enumerate() {
-        entity.decide(after.kind(), &snapshot("b", 0, state).read(&after, Uuid::from_u128(id as u128 + 1)));
+        entity.decide(
+            after.kind(),
+            &snapshot("b", 0, state).read(&after, Uuid::from_u128(id as u128 + 1)),
+        );
         assert_eq!((entity.view().state, entity.flags()), (Some(expected.into()), vec![]));
     }
 }

@@ -12,7 +12,12 @@ const SLACK: usize = 100;
 
 /// Sends these events over and over, at the positions that `at` gives, and compares the entity's
 /// size after the last round with that after the tenth.
-fn stays_bounded<'a>(shop: &'a Shop, round: &[Sent], count: usize, at: fn(i128) -> i128) -> History<'a> {
+fn stays_bounded<'a>(
+    shop: &'a Shop,
+    round: &[Sent],
+    count: usize,
+    at: fn(i128) -> i128,
+) -> History<'a> {
     let round = Vec::from_iter(round.iter().map(|sent| sent.read(shop, Uuid::nil())));
     let mut history = History::new(shop.kind());
     let size = |history: &History<'_>| serde_json::to_vec(&history.entity).unwrap().len();
@@ -31,8 +36,12 @@ fn stays_bounded<'a>(shop: &'a Shop, round: &[Sent], count: usize, at: fn(i128) 
 
 #[test]
 fn a_hundred_thousand_events_take_no_more_room_than_forty() {
-    let round =
-        [snapshot("a", 0, "on").with("x", 0), patch("b", 0).with("x", 1), fact("c", 0), delete("d", 0)];
+    let round = [
+        snapshot("a", 0, "on").with("x", 0),
+        patch("b", 0).with("x", 1),
+        fact("c", 0),
+        delete("d", 0),
+    ];
     let shop = Shop::new(&[VERSION, PATCHES]);
     assert_eq!(stays_bounded(&shop, &round, 100_000, |number| number).entity.revision(), 75_000);
 }
@@ -55,7 +64,8 @@ fn ten_thousand_held_events_take_no_room_and_are_all_released() {
 
 #[test]
 fn gaps_ties_and_conflicts_are_not_collected() {
-    let round = [snapshot("a", 0, "on").changing("x", 0, 1), snapshot("b", 0, "off").changing("x", 2, 3)];
+    let round =
+        [snapshot("a", 0, "on").changing("x", 0, 1), snapshot("b", 0, "off").changing("x", 2, 3)];
     stays_bounded(&Shop::new(&[SEQUENCE, "on_gap = 'apply'"]), &round, 2_000, |number| 2 * number);
     stays_bounded(&Shop::new(&[VERSION]), &round, 2_000, |number| (number + 1) / 2);
     stays_bounded(&Shop::new(&[SECONDS, PREVIOUS]), &round, 2_000, |number| (number + 1) / 2);

@@ -31,7 +31,8 @@ fn transitions_break_a_tie() {
 
 #[test]
 fn orders_that_differ_only_before_their_end_are_no_doubt() {
-    let events = [snapshot("a", 5, "paid").with("n", 1), snapshot("b", 5, "paid"), snapshot("c", 5, "sent")];
+    let events =
+        [snapshot("a", 5, "paid").with("n", 1), snapshot("b", 5, "paid"), snapshot("c", 5, "sent")];
     Shop::new(&[SECONDS, FLOW]).in_every_order(&events, |run| {
         assert_eq!((run.summary(), run.with_status("review").len()), ("sent".into(), 0));
     });
@@ -48,13 +49,21 @@ fn previous_values_break_a_tie() {
 
 #[test]
 fn previous_values_are_asked_only_if_transitions_do_not_decide() {
-    let events = [snapshot("a", 5, "paid").changing("x", 2, 1), snapshot("b", 5, "sent").changing("x", 7, 2)];
-    Shop::new(&[SECONDS, PREVIOUS, FLOW]).in_every_order(&events, |run| assert_eq!(run.summary(), "sent"));
+    let events = [
+        snapshot("a", 5, "paid").changing("x", 2, 1),
+        snapshot("b", 5, "sent").changing("x", 7, 2),
+    ];
+    Shop::new(&[SECONDS, PREVIOUS, FLOW])
+        .in_every_order(&events, |run| assert_eq!(run.summary(), "sent"));
 }
 
 #[test]
 fn a_value_that_comes_back_is_not_taken_for_a_repeat() {
-    ends_with_x(&Shop::new(&[SECONDS, PREVIOUS]), &[step("a", 0, 1), step("b", 1, 2), step("c", 2, 1)], 1);
+    ends_with_x(
+        &Shop::new(&[SECONDS, PREVIOUS]),
+        &[step("a", 0, 1), step("b", 1, 2), step("c", 2, 1)],
+        1,
+    );
 }
 
 #[test]
@@ -74,13 +83,19 @@ fn previous_values_may_be_part_of_a_nested_object_or_null_for_what_was_absent() 
 fn an_undecided_tie_leaves_the_entity_as_it_is() {
     let shop = Shop::new(&[SECONDS]);
     let run = shop.play(&[snapshot("a", 5, "on"), snapshot("b", 5, "off")]);
-    assert_eq!((run.summary(), run.outcome("b")), ("on ambiguous".into(), "review ambiguous".into()));
+    assert_eq!(
+        (run.summary(), run.outcome("b")),
+        ("on ambiguous".into(), "review ambiguous".into())
+    );
     assert_eq!((run.effects().len(), run.fetches.len()), (1, 0));
 }
 
 #[test]
 fn a_tie_is_ambiguous_if_no_order_is_allowed_or_none_matches_or_two_do() {
-    stays_ambiguous(&Shop::new(&[SECONDS, FLOW]), &[snapshot("a", 5, "sent"), snapshot("b", 5, "void")]);
+    stays_ambiguous(
+        &Shop::new(&[SECONDS, FLOW]),
+        &[snapshot("a", 5, "sent"), snapshot("b", 5, "void")],
+    );
     stays_ambiguous(&Shop::new(&[SECONDS, PREVIOUS]), &[step("a", 0, 1), step("c", 2, 3)]);
     stays_ambiguous(&Shop::new(&[SECONDS, PREVIOUS]), &[step("a", 0, 1), step("b", 1, 0)]);
 }
@@ -99,14 +114,16 @@ fn the_missing_link_settles_a_tie_with_one_effect_for_its_last_event() {
 
 #[test]
 fn a_newer_snapshot_settles_a_tie() {
-    let events = [snapshot("a", 5, "on"), snapshot("b", 5, "off"), snapshot("c", 6, "on").with("x", 1)];
+    let events =
+        [snapshot("a", 5, "on"), snapshot("b", 5, "off"), snapshot("c", 6, "on").with("x", 1)];
     ends_with_x(&Shop::new(&[SECONDS]), &events, 1);
 }
 
 #[test]
 fn a_newer_patch_settles_a_tie_only_if_it_overwrites_what_is_in_doubt() {
     let shop = Shop::new(&[SECONDS, PATCHES]);
-    let tie_and = |newer| [snapshot("a", 5, "on").with("x", 1), snapshot("b", 5, "on").with("x", 2), newer];
+    let tie_and =
+        |newer| [snapshot("a", 5, "on").with("x", 1), snapshot("b", 5, "on").with("x", 2), newer];
     ends_with_x(&shop, &tie_and(patch("c", 6).with("x", 3)), 3);
     stays_ambiguous(&shop, &tie_and(patch("c", 6).with("y", 3)));
 }
@@ -199,5 +216,8 @@ fn a_reversal_holds_between_instants_and_leaves_ties_as_they_were() {
     ];
     shop.in_every_order(&events[..2], |run| assert_eq!(run.summary(), "sent"));
     shop.in_every_order(&events, |run| assert_eq!(run.summary(), "void"));
-    assert_eq!(shop.play(&[snapshot("a", 5, "sent"), snapshot("b", 6, "new")]).summary(), "sent conflict");
+    assert_eq!(
+        shop.play(&[snapshot("a", 5, "sent"), snapshot("b", 6, "new")]).summary(),
+        "sent conflict"
+    );
 }

@@ -15,10 +15,16 @@ fn answered<'a>(shop: &'a Shop, state: &str) -> Run<'a> {
 
 #[test]
 fn an_answer_settles_a_tie() {
-    Shop::new(&[SECONDS, API]).in_every_order(&[snapshot("a", 5, "red"), snapshot("b", 5, "green")], |run| {
-        run.answer(Value::Null, "blue");
-        assert_eq!((run.summary(), run.with_status("ignored superseded").len()), ("blue".into(), 1));
-    });
+    Shop::new(&[SECONDS, API]).in_every_order(
+        &[snapshot("a", 5, "red"), snapshot("b", 5, "green")],
+        |run| {
+            run.answer(Value::Null, "blue");
+            assert_eq!(
+                (run.summary(), run.with_status("ignored superseded").len()),
+                ("blue".into(), 1)
+            );
+        },
+    );
 }
 
 #[test]
@@ -26,7 +32,10 @@ fn it_counts_only_if_no_event_arrived_during_the_call() {
     let shop = Shop::new(&[SECONDS, API]);
     let mut run = shop.play(&[signal("a", Value::Null)]);
     let body = json!({ "order": { "status": "stale" } });
-    assert_eq!(run.take_answer(Answer { events_pending: true, ..run.call(&body) }), Verdict::Overtaken);
+    assert_eq!(
+        run.take_answer(Answer { events_pending: true, ..run.call(&body) }),
+        Verdict::Overtaken
+    );
     let call = run.call(&body);
     run.send(&snapshot("b", 5, "fresh"));
     assert_eq!((run.take_answer(call), run.summary()), (Verdict::Overtaken, "fresh".into()));
@@ -41,7 +50,10 @@ fn an_event_that_disagrees_and_may_be_older_causes_another_fetch() {
         run.send(&snapshot("a", at, "yellow"));
         assert_eq!((run.summary(), run.entity().needs_answer()), ("blue ambiguous".into(), true));
         run.answer(Value::Null, "blue");
-        assert_eq!((run.summary(), run.told.len(), run.with_status("review").len()), ("blue".into(), 2, 0));
+        assert_eq!(
+            (run.summary(), run.told.len(), run.with_status("review").len()),
+            ("blue".into(), 2, 0)
+        );
     }
 }
 
@@ -71,7 +83,10 @@ fn it_never_takes_the_entity_back_through_its_states() {
     for order in [SECONDS, STATE] {
         let shop = Shop::new(&[order, FLOW, API]);
         let mut run = answered(&shop, "sent");
-        assert_eq!((run.answer(Value::Null, "paid"), run.summary()), (Verdict::Lagging, "sent".into()));
+        assert_eq!(
+            (run.answer(Value::Null, "paid"), run.summary()),
+            (Verdict::Lagging, "sent".into())
+        );
     }
 }
 
@@ -79,7 +94,10 @@ fn it_never_takes_the_entity_back_through_its_states() {
 fn it_overrides_transitions_where_an_event_claimed_the_same_move() {
     let shop = Shop::new(&[SECONDS, FLOW, API]);
     let mut run = shop.play(&[snapshot("a", 5, "void"), snapshot("b", 6, "paid")]);
-    assert_eq!((run.answer(Value::Null, "paid"), run.summary()), (Verdict::Accepted, "paid".into()));
+    assert_eq!(
+        (run.answer(Value::Null, "paid"), run.summary()),
+        (Verdict::Accepted, "paid".into())
+    );
 }
 
 #[test]
@@ -111,7 +129,10 @@ fn an_entity_that_a_404_deleted_comes_back_only_on_the_providers_word() {
         let mut run = shop.play(&[snapshot("a", 1, "new")]);
         run.answer_404();
         run.send(&snapshot("b", 2, "paid"));
-        assert_eq!((run.summary(), run.entity().needs_answer()), ("deleted ambiguous".into(), true));
+        assert_eq!(
+            (run.summary(), run.entity().needs_answer()),
+            ("deleted ambiguous".into(), true)
+        );
         run.answer(2, "paid");
         assert_eq!(run.summary(), "paid");
     }
@@ -149,7 +170,8 @@ fn signals_and_facts_during_the_call_do_not_overtake_it_and_a_signal_is_fetched_
 }
 
 #[test]
-fn single_fields_of_an_answer_are_laid_over_the_data_and_an_event_that_bears_them_out_completes_it() {
+fn single_fields_of_an_answer_are_laid_over_the_data_and_an_event_that_bears_them_out_completes_it()
+{
     let shop = Shop::new(&[
         STATE,
         FLOW,
@@ -172,5 +194,8 @@ fn single_fields_of_an_answer_are_laid_over_the_data_and_an_event_that_bears_the
         ("sent conflict".into(), json!({ "flow": "id", "result": "ok" }))
     );
     answer(&mut run, "refused");
-    assert_eq!((run.summary(), run.data()), ("sent".into(), json!({ "flow": "id", "result": "refused" })));
+    assert_eq!(
+        (run.summary(), run.data()),
+        ("sent".into(), json!({ "flow": "id", "result": "refused" }))
+    );
 }

@@ -29,7 +29,9 @@ pub struct Audit {
 impl Run for Audit {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
         let Self { actor, action, target, period: Period { since, until }, pages } = self;
-        let page = api.list(&["audit"], &AuditFilter { actor, action, target, since, until }, &pages).await?;
+        let page = api
+            .list(&["audit"], &AuditFilter { actor, action, target, since, until }, &pages)
+            .await?;
         let row = |entry: &AuditEntry| {
             [
                 entry.id.to_string(),
@@ -47,5 +49,9 @@ impl Run for Audit {
 }
 
 fn is_dry_run(entry: &AuditEntry) -> bool {
-    entry.detail.as_ref().and_then(|detail| detail.get("dry_run")).is_some_and(|value| value.text() == "true")
+    entry
+        .detail
+        .as_ref()
+        .and_then(|detail| detail.get("dry_run"))
+        .is_some_and(|value| value.text() == "true")
 }

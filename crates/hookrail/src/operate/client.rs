@@ -47,7 +47,11 @@ impl Client {
         Ok(Self { http: http.build()?, base })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
         self.parsed(self.http.get(self.url(path)).query(query)).await
     }
 
@@ -55,7 +59,11 @@ impl Client {
         self.send(self.http.get(self.url(path)).query(query)).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
         self.parsed(self.http.post(self.url(path)).json(body)).await
     }
 
@@ -79,7 +87,8 @@ impl Client {
         let mut found = Page { items: Vec::new(), next: pages.cursor.clone() };
         loop {
             let limit = Some((wanted - found.items.len()).min(MAX_LIMIT));
-            let page: Page<T> = self.page(path, filter, &PageQuery { limit, cursor: found.next }).await?;
+            let page: Page<T> =
+                self.page(path, filter, &PageQuery { limit, cursor: found.next }).await?;
             found.items.extend(page.items);
             found.next = page.next;
             if found.next.is_none() || found.items.len() >= wanted {
@@ -110,7 +119,8 @@ impl Client {
         let away = |error: reqwest::Error| {
             let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
             Away(format!(
-                "the gateway at {} cannot be reached: {cause}; start it, or set HOOKRAIL_URL to its ops_listen",
+                "the gateway at {} cannot be reached: {cause}; start it, or set HOOKRAIL_URL to \
+                 its ops_listen",
                 self.origin()
             ))
         };
@@ -124,13 +134,20 @@ impl Client {
         let detail = serde_json::from_slice::<Problem>(&body).map(|problem| plain(&problem.detail));
         Err(match (status, detail) {
             (
-                StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT,
+                StatusCode::BAD_GATEWAY
+                | StatusCode::SERVICE_UNAVAILABLE
+                | StatusCode::GATEWAY_TIMEOUT,
                 detail,
             ) => Away(detail.unwrap_or(format!("{} answered {status}", self.origin()))).into(),
-            (StatusCode::UNAUTHORIZED, Ok(detail)) => anyhow!("HOOKRAIL_TOKEN was refused: {detail}"),
+            (StatusCode::UNAUTHORIZED, Ok(detail)) => {
+                anyhow!("HOOKRAIL_TOKEN was refused: {detail}")
+            }
             (_, Ok(detail)) if is_api => anyhow!(detail),
             _ => {
-                anyhow!("{} answered {status}; HOOKRAIL_URL must be the gateway's ops_listen", self.origin())
+                anyhow!(
+                    "{} answered {status}; HOOKRAIL_URL must be the gateway's ops_listen",
+                    self.origin()
+                )
             }
         })
     }
@@ -156,7 +173,8 @@ fn base_url(text: &str) -> Result<Url> {
 }
 
 fn ops_listen(config: &Path) -> Result<String> {
-    let unset = |invalid| Invalid(format!("{invalid}\nOr set HOOKRAIL_URL to the gateway's ops_listen."));
+    let unset =
+        |invalid| Invalid(format!("{invalid}\nOr set HOOKRAIL_URL to the gateway's ops_listen."));
     Ok(url_of(Config::load(config, Needs::NONE).map_err(unset)?.settings.gateway.ops_listen))
 }
 

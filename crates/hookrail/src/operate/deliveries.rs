@@ -52,8 +52,15 @@ enum Command {
 
 impl Run for Deliveries {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Self { command, source, unread, provider_id, key_id, period: Period { since, until }, pages } =
-            self;
+        let Self {
+            command,
+            source,
+            unread,
+            provider_id,
+            key_id,
+            period: Period { since, until },
+            pages,
+        } = self;
         match command {
             None => {
                 let filter = DeliveryFilter {
@@ -64,7 +71,11 @@ impl Run for Deliveries {
                     since,
                     until,
                 };
-                out.list(&api.list(&["deliveries"], &filter, &pages).await?, "deliveries", tables::deliveries)
+                out.list(
+                    &api.list(&["deliveries"], &filter, &pages).await?,
+                    "deliveries",
+                    tables::deliveries,
+                )
             }
             Some(Command::Show { id }) => {
                 out.show(&api.get(&["deliveries", &id.to_string()], NO_QUERY).await?, detail)
@@ -77,7 +88,10 @@ impl Run for Deliveries {
                 |headers: &Items<Header>| {
                     table(
                         ["HEADER", "VALUE"],
-                        headers.items.iter().map(|header| [header.name.clone(), header.value.clone()]),
+                        headers
+                            .items
+                            .iter()
+                            .map(|header| [header.name.clone(), header.value.clone()]),
                     )
                 },
             ),
@@ -98,7 +112,11 @@ fn detail(DeliveryDetail { delivery, events }: &DeliveryDetail) -> String {
         ("handler", delivery.handler_version.clone()),
         (
             "body",
-            format!("{} bytes{}", delivery.size, if delivery.has_body { "" } else { ", purged or erased" }),
+            format!(
+                "{} bytes{}",
+                delivery.size,
+                if delivery.has_body { "" } else { ", purged or erased" }
+            ),
         ),
         ("sha256", delivery.sha256.clone()),
     ]);

@@ -22,7 +22,9 @@ pub fn list(destinations: &[Destination]) -> String {
     let row = |destination: &Destination| {
         let state = match destination {
             Destination { configured: false, .. } => "not in the settings".into(),
-            Destination { paused: true, paused_by, .. } => format!("paused by {}", maybe(paused_by)),
+            Destination { paused: true, paused_by, .. } => {
+                format!("paused by {}", maybe(paused_by))
+            }
             Destination { breaker_open: true, .. } => "breaker open".into(),
             _ => "active".into(),
         };

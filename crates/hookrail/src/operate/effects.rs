@@ -66,8 +66,15 @@ impl Run for Effects {
                 let Filter { destination, source, entity: entity_id, status, effect_type, period } =
                     self.filter;
                 let Period { since, until } = period;
-                let filter =
-                    EffectFilter { destination, source, entity_id, status, effect_type, since, until };
+                let filter = EffectFilter {
+                    destination,
+                    source,
+                    entity_id,
+                    status,
+                    effect_type,
+                    since,
+                    until,
+                };
                 out.list(&api.list(&["effects"], &filter, &self.pages).await?, "effects", list)
             }
             Some(Command::Show { id, purpose }) => {
@@ -95,13 +102,17 @@ pub(super) async fn retry_or_skip(
             format!("Effects that match: {}. Nothing was changed.", counted.remaining)
         });
     }
-    anyhow::ensure!(request.ids.is_empty() || counted.remaining > 0, "no such effect is pending or dead");
+    anyhow::ensure!(
+        request.ids.is_empty() || counted.remaining > 0,
+        "no such effect is pending or dead"
+    );
 
     let (bar, mut sum) = (progress_bar(counted.remaining.unsigned_abs())?, BulkResult::default());
     request.dry_run = false;
     loop {
         let step: BulkResult = api.post(path, &request).await.inspect_err(|_| bar.abandon())?;
-        (sum.changed, sum.left_alone) = (sum.changed + step.changed, sum.left_alone + step.left_alone);
+        (sum.changed, sum.left_alone) =
+            (sum.changed + step.changed, sum.left_alone + step.left_alone);
         sum.in_flight += step.in_flight;
         bar.inc((step.changed + step.left_alone + step.in_flight) as u64);
         request.cursor = step.next;
@@ -111,15 +122,21 @@ pub(super) async fn retry_or_skip(
     }
     bar.finish_and_clear();
     out.show(&sum, |&BulkResult { changed, left_alone, in_flight, .. }| {
-            let mut text = format!("{past}: {changed}.");
-            if left_alone > 0 {
-                text += &format!(" Left alone, because a later change has overtaken them or they were just delivered: {left_alone}.");
-            }
-            if in_flight > 0 {
-                text += &format!(" Being sent, and not skipped: {in_flight}. Pause the destination, and skip again.");
-            }
-            text
-})
+        let mut text = format!("{past}: {changed}.");
+        if left_alone > 0 {
+            text += &format!(
+                " Left alone, because a later change has overtaken them or they \
+                    were just delivered: {left_alone}."
+            );
+        }
+        if in_flight > 0 {
+            text += &format!(
+                " Being sent, and not skipped: {in_flight}. Pause the \
+                    destination, and skip again."
+            );
+        }
+        text
+    })
 }
 
 fn status(effect: &Effect) -> String {

@@ -81,12 +81,22 @@ impl Run for Entities {
         let Self { command, source, kind, id, state, flag, flagged, pages } = self;
         match command {
             None => {
-                let filter = EntityFilter { source, kind, id, state, flag, flagged: flagged.then_some(true) };
+                let filter = EntityFilter {
+                    source,
+                    kind,
+                    id,
+                    state,
+                    flag,
+                    flagged: flagged.then_some(true),
+                };
                 out.list(&api.list(&["entities"], &filter, &pages).await?, "entities", list)
             }
             Some(Command::Show { entity: Named { source, kind, id }, limit, cursor }) => {
                 let page = PageQuery { limit: Some(limit), cursor };
-                out.show(&api.page(&["history"], &EntityKey { source, kind, id }, &page).await?, history)
+                out.show(
+                    &api.page(&["history"], &EntityKey { source, kind, id }, &page).await?,
+                    history,
+                )
             }
             Some(Command::Data { entity: Named { source, kind, id }, purpose }) => {
                 let query = [
@@ -100,7 +110,9 @@ impl Run for Entities {
                     !found.redacted,
                     "this needs the role reader, and the token has the role viewer"
                 );
-                out.show(&found, |found| lines(found.data.as_ref().map_or("null", |data| data.text())))
+                out.show(&found, |found| {
+                    lines(found.data.as_ref().map_or("null", |data| data.text()))
+                })
             }
             Some(Command::Answer { id, purpose }) => {
                 out.bytes(&api.bytes(&["answers", &id.to_string(), "body"], &purpose).await?)
@@ -134,22 +146,25 @@ fn list(entities: &[Entity]) -> String {
 }
 
 fn history(history: &History) -> String {
-    let head = history.entity.as_ref().map_or("No event of it has been decided yet.\n".into(), |entity| {
-        fields([
-            ("entity", format!("{} {} {}", entity.source, entity.kind, entity.id)),
-            ("state", state(entity)),
-            ("position", maybe(&entity.position)),
-            ("revision", entity.revision.to_string()),
-            ("flags", joined(&entity.flags)),
-            ("awaits number", maybe(&history.awaits)),
-            ("updated", at(entity.updated_at)),
-            ("history", maybe(&entity.history_purged.then_some("partly purged or erased"))),
-        ])
-    });
+    let head =
+        history.entity.as_ref().map_or("No event of it has been decided yet.\n".into(), |entity| {
+            fields([
+                ("entity", format!("{} {} {}", entity.source, entity.kind, entity.id)),
+                ("state", state(entity)),
+                ("position", maybe(&entity.position)),
+                ("revision", entity.revision.to_string()),
+                ("flags", joined(&entity.flags)),
+                ("awaits number", maybe(&history.awaits)),
+                ("updated", at(entity.updated_at)),
+                ("history", maybe(&entity.history_purged.then_some("partly purged or erased"))),
+            ])
+        });
     let row = |(index, Arrival { event, duplicates, .. }): (usize, &Arrival)| {
         [
             (index + 1).to_string(),
-            maybe(&history.logical_order.iter().position(|id| *id == event.id).map(|place| place + 1)),
+            maybe(
+                &history.logical_order.iter().position(|id| *id == event.id).map(|place| place + 1),
+            ),
             event.id.to_string(),
             at(event.received_at),
             event.event_type.clone(),
@@ -174,7 +189,9 @@ fn history(history: &History) -> String {
     ];
     [
         head,
-        section("Events", &history.events, |events| table(header, events.iter().enumerate().map(row))),
+        section("Events", &history.events, |events| {
+            table(header, events.iter().enumerate().map(row))
+        }),
         section("Evidence", &history.evidence, evidence),
         section("Effects", &history.effects, effects::list),
         section("Reconciliation", history.reconciliation.as_slice(), review::fetches),

@@ -12,14 +12,18 @@ use crate::terminal::plain;
 pub fn confirm(EraseRequest { source, kind, entity_id, .. }: &EraseRequest) -> Result<()> {
     if io::stdin().is_terminal() {
         let entity = plain(&format!("{source} {kind} {entity_id}"));
-        eprint!("Erase {entity}? It cannot be undone, and its undelivered effects are skipped. [y/N] ");
+        eprint!(
+            "Erase {entity}? It cannot be undone, and its undelivered effects are skipped. [y/N] "
+        );
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
         ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was erased");
     }
     Ok(())
 }
 
-pub fn receipt(Receipt { id, at: when, erased_by, reason, source, entity, erased }: &Receipt) -> String {
+pub fn receipt(
+    Receipt { id, at: when, erased_by, reason, source, entity, erased }: &Receipt,
+) -> String {
     fields([
         ("receipt", id.to_string()),
         ("entity", format!("{source} {} {}", entity.kind, entity.id)),
@@ -28,7 +32,10 @@ pub fn receipt(Receipt { id, at: when, erased_by, reason, source, entity, erased
         ("events", erased.events.to_string()),
         ("payloads", erased.payloads.to_string()),
         ("shared deliveries", erased.shared_deliveries.to_string()),
-        ("effects", format!("{}, of which {} will never be sent", erased.effects, erased.effects_skipped)),
+        (
+            "effects",
+            format!("{}, of which {} will never be sent", erased.effects, erased.effects_skipped),
+        ),
         ("answers", erased.answers.to_string()),
     ])
 }

@@ -83,17 +83,29 @@ impl Run for Events {
             Some(Command::Payload { id, purpose }) => {
                 out.bytes(&api.bytes(&["events", &id.to_string(), "payload"], &purpose).await?)
             }
-            Some(Command::Unknown { source }) => {
-                out.show(&api.get(&["unknowns"], &[("source", source.unwrap_or_default())]).await?, unknowns)
-            }
+            Some(Command::Unknown { source }) => out.show(
+                &api.get(&["unknowns"], &[("source", source.unwrap_or_default())]).await?,
+                unknowns,
+            ),
         }
     }
 }
 
 impl Run for Search {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Self { source, kind, entity, status, reason, event_type, key, state, retrying, period, pages } =
-            self;
+        let Self {
+            source,
+            kind,
+            entity,
+            status,
+            reason,
+            event_type,
+            key,
+            state,
+            retrying,
+            period,
+            pages,
+        } = self;
         let (Period { since, until }, retrying) = (period, retrying.then_some(true));
         let filter = EventFilter {
             source,
@@ -154,9 +166,17 @@ fn unknowns(Unknowns { types, states }: &Unknowns) -> String {
         return "No unknown types or states.".into();
     }
     let row = |what: &str, found: &Unknown| {
-        [found.source.clone(), what.into(), maybe(&found.kind), found.value.clone(), found.count.to_string()]
+        [
+            found.source.clone(),
+            what.into(),
+            maybe(&found.kind),
+            found.value.clone(),
+            found.count.to_string(),
+        ]
     };
-    let rows =
-        types.iter().map(|found| row("type", found)).chain(states.iter().map(|found| row("state", found)));
+    let rows = types
+        .iter()
+        .map(|found| row("type", found))
+        .chain(states.iter().map(|found| row("state", found)));
     table(["SOURCE", "UNKNOWN", "KIND", "VALUE", "EVENTS"], rows)
 }

@@ -28,16 +28,19 @@ impl Run for Handlers {
                 |handler: &HandlerVersion| lines(&handler.rules),
             );
         }
-        out.show(&api.get(&["handlers"], &[("source", source)]).await?, |handlers: &Items<HandlerVersion>| {
-            let row = |handler: &HandlerVersion| {
-                [
-                    handler.source.clone(),
-                    handler.version.clone(),
-                    at(handler.created_at),
-                    maybe(&handler.current.then_some("current")),
-                ]
-            };
-            table(["SOURCE", "VERSION", "FIRST SEEN", ""], handlers.items.iter().map(row))
-        })
+        out.show(
+            &api.get(&["handlers"], &[("source", source)]).await?,
+            |handlers: &Items<HandlerVersion>| {
+                let row = |handler: &HandlerVersion| {
+                    [
+                        handler.source.clone(),
+                        handler.version.clone(),
+                        at(handler.created_at),
+                        maybe(&handler.current.then_some("current")),
+                    ]
+                };
+                table(["SOURCE", "VERSION", "FIRST SEEN", ""], handlers.items.iter().map(row))
+            },
+        )
     }
 }

@@ -12,7 +12,9 @@ use uuid::Uuid;
 
 use super::client::Away;
 use super::options::{NO_QUERY, Pages, word};
-use super::output::{at, entity, fields, joined, maybe, maybe_at, outcome, progress_bar, section, table};
+use super::output::{
+    at, entity, fields, joined, maybe, maybe_at, outcome, progress_bar, section, table,
+};
 use super::{Run, Session};
 use crate::terminal::plain;
 
@@ -58,7 +60,8 @@ enum Command {
 
 impl Run for Jobs {
     async fn run(self, session: &Session) -> Result<()> {
-        let (Session { api, out }, Self { command, source, action, status, pages }) = (session, self);
+        let (Session { api, out }, Self { command, source, action, status, pages }) =
+            (session, self);
         match command {
             None => out.list(
                 &api.list(&["jobs"], &JobFilter { source, action, status }, &pages).await?,
@@ -91,9 +94,12 @@ async fn read_items(
 pub async fn follow(session: &Session, job: Job) -> Result<()> {
     let job = if job.status == JobStatus::Running { wait(session, job).await? } else { job };
     let mut sample = Vec::new();
-    for (result, count) in [(ItemResult::Changed, job.changed), (ItemResult::Skipped, job.skipped)] {
+    for (result, count) in [(ItemResult::Changed, job.changed), (ItemResult::Skipped, job.skipped)]
+    {
         if count > 0 && !session.out.json {
-            sample.extend(read_items(session, job.id, Some(result), &Pages::first(SAMPLE)).await?.items);
+            sample.extend(
+                read_items(session, job.id, Some(result), &Pages::first(SAMPLE)).await?.items,
+            );
         }
     }
     let last_words = if job.status == JobStatus::Done && job.total == 0 {
@@ -103,7 +109,9 @@ pub async fn follow(session: &Session, job: Job) -> Result<()> {
     } else {
         String::new()
     };
-    session.out.show(&job, |job| summary(job) + &section("Entities", &sample, items) + &last_words)?;
+    session
+        .out
+        .show(&job, |job| summary(job) + &section("Entities", &sample, items) + &last_words)?;
     match job.status {
         JobStatus::Failed => bail!("the job failed: {}", plain(&maybe(&job.error))),
         JobStatus::Cancelled => bail!("the job was cancelled"),
@@ -113,7 +121,8 @@ pub async fn follow(session: &Session, job: Job) -> Result<()> {
 
 async fn wait(session: &Session, mut job: Job) -> Result<Job> {
     eprintln!(
-        "Workers are carrying out job {0}. Ctrl-C leaves it running; to stop it: hookrail jobs cancel {0}",
+        "Workers are carrying out job {0}. Ctrl-C leaves it running; to stop it: hookrail jobs \
+         cancel {0}",
         job.id
     );
     let (bar, mut last_seen) = (progress_bar(0)?, Instant::now());
@@ -175,7 +184,18 @@ fn list(jobs: &[Job]) -> String {
         ]
     };
     table(
-        ["ID", "REQUESTED", "ACTION", "SOURCE", "STATUS", "DONE", "CHANGED", "SKIPPED", "BY", "REASON"],
+        [
+            "ID",
+            "REQUESTED",
+            "ACTION",
+            "SOURCE",
+            "STATUS",
+            "DONE",
+            "CHANGED",
+            "SKIPPED",
+            "BY",
+            "REASON",
+        ],
         jobs.iter().map(row),
     )
 }
@@ -183,9 +203,15 @@ fn list(jobs: &[Job]) -> String {
 fn items(items: &[JobItem]) -> String {
     let describe = |Summary { state, position, revision, deleted, flags }: &Summary| {
         let state = if *deleted { Some("(deleted)".into()) } else { state.clone() };
-        let parts =
-            [state, position.as_ref().map(|at| format!("at {at}")), Some(format!("revision {revision}"))];
-        outcome(joined(parts.into_iter().flatten()), Some(joined(flags)).filter(|flags| !flags.is_empty()))
+        let parts = [
+            state,
+            position.as_ref().map(|at| format!("at {at}")),
+            Some(format!("revision {revision}")),
+        ];
+        outcome(
+            joined(parts.into_iter().flatten()),
+            Some(joined(flags)).filter(|flags| !flags.is_empty()),
+        )
     };
     let row = |item: &JobItem| {
         let [before, after] =

@@ -1,4 +1,5 @@
-//! The operator API from a terminal. Nothing here reaches the database: roles and audit apply as to any client.
+//! The operator API from a terminal. Nothing here reaches the database: roles and audit apply as to
+//! any client.
 
 pub mod actions;
 mod audit;
@@ -104,9 +105,13 @@ pub async fn act(action: &Action, matches: &ArgMatches, config: &Path) -> Result
 fn finish(outcome: Result<()>) -> Result<ExitCode> {
     // `| head` has read all that it wants.
     let unread = |error: &anyhow::Error| {
-        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     };
-    outcome.or_else(|error| if unread(&error) { Ok(()) } else { Err(error) }).map(|()| ExitCode::SUCCESS)
+    outcome
+        .or_else(|error| if unread(&error) { Ok(()) } else { Err(error) })
+        .map(|()| ExitCode::SUCCESS)
 }
 
 async fn make<A: Args + Run>(call: Call<A>, config: &Path) -> Result<()> {

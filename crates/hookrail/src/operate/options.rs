@@ -41,7 +41,11 @@ pub struct Pages {
 
 impl Pages {
     pub fn first(limit: usize) -> Self {
-        Self { limit: NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN), all: false, cursor: None }
+        Self {
+            limit: NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN),
+            all: false,
+            cursor: None,
+        }
     }
 }
 
@@ -65,9 +69,16 @@ pub struct Purpose {
 /// Parses one of a vocabulary, and lists it in the help.
 pub fn word<W>() -> impl TypedValueParser<Value = W>
 where
-    W: VariantArray + Copy + Into<&'static str> + FromStr<Err = strum::ParseError> + Debug + Send + Sync,
+    W: VariantArray
+        + Copy
+        + Into<&'static str>
+        + FromStr<Err = strum::ParseError>
+        + Debug
+        + Send
+        + Sync,
 {
-    PossibleValuesParser::new(W::VARIANTS.iter().map(|word| (*word).into())).try_map(|text| text.parse::<W>())
+    PossibleValuesParser::new(W::VARIANTS.iter().map(|word| (*word).into()))
+        .try_map(|text| text.parse::<W>())
 }
 
 pub fn time(text: &str) -> Result<Timestamp, &'static str> {
@@ -75,11 +86,9 @@ pub fn time(text: &str) -> Result<Timestamp, &'static str> {
         let span: Span = serde_json::from_value(text.trim().trim_end_matches("ago").into()).ok()?;
         Timestamp::now().checked_sub(span.0).ok()
     };
-    text.trim()
-        .parse()
-        .ok()
-        .or_else(ago)
-        .ok_or("give a time with its zone, like 2027-01-15T03:00Z, or how long ago, like 30m, 6h or 2d")
+    text.trim().parse().ok().or_else(ago).ok_or(
+        "give a time with its zone, like 2027-01-15T03:00Z, or how long ago, like 30m, 6h or 2d",
+    )
 }
 
 #[cfg(test)]
@@ -89,7 +98,8 @@ mod tests {
     #[test]
     fn a_time_names_one_instant_or_is_refused() {
         assert_eq!(time("2027-01-15 04:00+01:00"), time("2027-01-15T03:00:00Z"));
-        let minutes_ago = |text| Timestamp::now().duration_since(time(text).unwrap()).as_secs_f64() / 60.0;
+        let minutes_ago =
+            |text| Timestamp::now().duration_since(time(text).unwrap()).as_secs_f64() / 60.0;
         assert_eq!([minutes_ago("6h").round(), minutes_ago("2 days ago").round()], [360.0, 2880.0]);
         assert!(["2027-01-15", "2027-01-15T03:00", "5M"].iter().all(|text| time(text).is_err()));
     }

@@ -1,4 +1,5 @@
-//! Tables and JSON. Ids, states and payloads are a stranger's text, so all of it is made plain first.
+//! Tables and JSON. Ids, states and payloads are a stranger's text, so all of it is made plain
+//! first.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -30,10 +31,9 @@ impl Output {
         noun: &str,
         table: impl FnOnce(&[T]) -> String,
     ) -> Result<()> {
-        self.show(
-            page,
-            |page| if page.items.is_empty() { format!("No {noun}.") } else { table(&page.items) },
-        )?;
+        self.show(page, |page| {
+            if page.items.is_empty() { format!("No {noun}.") } else { table(&page.items) }
+        })?;
         if let Some(next) = page.next.as_ref().filter(|_| !self.json) {
             eprintln!("There are more: add --all, or --cursor {}", plain(next));
         }
@@ -54,7 +54,8 @@ impl Output {
 
 /// On standard error, and only if that is a terminal.
 pub fn progress_bar(total: u64) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{spinner} {bar:32} {human_pos}/{human_len} {elapsed} {msg}")?;
+    let style =
+        ProgressStyle::with_template("{spinner} {bar:32} {human_pos}/{human_len} {elapsed} {msg}")?;
     let bar = ProgressBar::new(total).with_style(style);
     bar.enable_steady_tick(Duration::from_millis(120));
     Ok(bar)
@@ -65,8 +66,8 @@ pub fn lines(text: &str) -> String {
     text.lines().map(|line| plain(&line.replace('\t', "    "))).collect::<Vec<_>>().join("\n")
 }
 
-/// In JSON a raw line end or tab is white space. Any other such character is inside a string, where an
-/// escape means the same.
+/// In JSON a raw line end or tab is white space. Any other such character is inside a string, where
+/// an escape means the same.
 fn json(value: &impl Serialize) -> Result<String> {
     let safe = |c: char| match c {
         '\r' | '\t' => " ".into(),
@@ -76,14 +77,20 @@ fn json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)?.chars().map(safe).collect())
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     terminal::table(&header, rows) + "\n"
 }
 
 /// Names and values, leaving out the empty ones.
 pub fn fields<const N: usize>(pairs: [(&str, String); N]) -> String {
     terminal::columns(
-        pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]),
+        pairs
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| [name.into(), value]),
     ) + "\n"
 }
 

@@ -21,10 +21,12 @@ pub struct Status {
 
 impl Run for Status {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let query = [("source", self.source.unwrap_or_default()), ("window", self.window.to_string())];
+        let query =
+            [("source", self.source.unwrap_or_default()), ("window", self.window.to_string())];
         out.show(&api.get(&["overview"], &query).await?, |overview: &Overview| {
             let workers = match overview.workers {
-                0 => "No worker is running: events are stored, and nothing is decided or sent.\n".into(),
+                0 => "No worker is running: events are stored, and nothing is decided or sent.\n"
+                    .into(),
                 count => format!("Workers running: {count}\n"),
             };
             let fetching: Vec<_> =
@@ -78,7 +80,12 @@ fn now(sources: &[SourceOverview]) -> String {
 
 fn fetches(sources: &[&SourceOverview]) -> String {
     let row = |SourceOverview { name, fetches, .. }: &SourceOverview| {
-        [name.clone(), fetches.waiting.to_string(), span(fetches.age_seconds), fetches.failing.to_string()]
+        [
+            name.clone(),
+            fetches.waiting.to_string(),
+            span(fetches.age_seconds),
+            fetches.failing.to_string(),
+        ]
     };
     table(["SOURCE", "WAITING", "OLDEST", "FAILING"], sources.iter().copied().map(row))
 }
@@ -113,7 +120,9 @@ impl Run for Stats {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
         let stats = api.get(&["stats"], &[("source", self.source.unwrap_or_default())]).await?;
         out.show(&stats, |figures::Stats { events, effects }| {
-            let row = |of: &str, (status, count): (&str, i64)| [of.into(), status.into(), count.to_string()];
+            let row = |of: &str, (status, count): (&str, i64)| {
+                [of.into(), status.into(), count.to_string()]
+            };
             let figures::EventCounts { pending, held, applied, ignored, failed, review } = *events;
             let events = [
                 ("pending", pending),
@@ -124,8 +133,12 @@ impl Run for Stats {
                 ("review", review),
             ];
             let figures::EffectCounts { pending, delivered, dead, skipped } = *effects;
-            let effects =
-                [("pending", pending), ("delivered", delivered), ("dead", dead), ("skipped", skipped)];
+            let effects = [
+                ("pending", pending),
+                ("delivered", delivered),
+                ("dead", dead),
+                ("skipped", skipped),
+            ];
             let rows = events
                 .map(|count| row("events", count))
                 .into_iter()

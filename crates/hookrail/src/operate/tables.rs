@@ -18,7 +18,10 @@ pub fn deliveries(deliveries: &[Delivery]) -> String {
             maybe(problem),
         ]
     };
-    table(["ID", "RECEIVED", "SOURCE", "KEY", "BYTES", "STATUS", "PROBLEM"], deliveries.iter().map(row))
+    table(
+        ["ID", "RECEIVED", "SOURCE", "KEY", "BYTES", "STATUS", "PROBLEM"],
+        deliveries.iter().map(row),
+    )
 }
 
 pub fn events(events: &[Event]) -> String {

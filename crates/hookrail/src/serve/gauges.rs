@@ -1,4 +1,5 @@
-//! The figures of the whole system as metrics. Gateways serve them, so they go on when no worker does.
+//! The figures of the whole system as metrics. Gateways serve them, so they go on when no worker
+//! does.
 
 use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
 use hookrail_core::settings::Settings;
@@ -9,7 +10,8 @@ use prometheus::{GaugeVec, Registry, Result, register_gauge_vec_with_registry};
 /// `None` if the database did not answer. Its figures are then absent, not stale.
 pub fn export(stored: Option<&Gauges>, settings: &Settings) -> Result<Registry> {
     let registry = Registry::new();
-    let up = gauge(&registry, "hookrail_database_up", "1 if PostgreSQL answered this scrape.", &[])?;
+    let up =
+        gauge(&registry, "hookrail_database_up", "1 if PostgreSQL answered this scrape.", &[])?;
     up.with_label_values::<&str>(&[]).set(stored.is_some().into());
     if let Some(stored) = stored {
         let workers = gauge(&registry, "hookrail_workers", "Workers that are running.", &[])?;
@@ -24,28 +26,43 @@ pub fn export(stored: Option<&Gauges>, settings: &Settings) -> Result<Registry> 
 fn sources(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<()> {
     let by_source = |name, help| gauge(registry, name, help, &["source"]);
     let queue_age = by_source("hookrail_queue_age_seconds", "Age of the oldest pending event.")?;
-    let retrying =
-        by_source("hookrail_events_retrying", "Pending events whose processing has failed before.")?;
-    let silence = by_source("hookrail_last_delivery_age_seconds", "Time since the last authentic delivery.")?;
-    let events = gauge(registry, "hookrail_events", "Stored events.", &["source", "status", "reason"])?;
-    let flagged =
-        gauge(registry, "hookrail_flagged_entities", "Entities that carry a flag.", &["source", "flag"])?;
+    let retrying = by_source(
+        "hookrail_events_retrying",
+        "Pending events whose processing has failed before.",
+    )?;
+    let silence =
+        by_source("hookrail_last_delivery_age_seconds", "Time since the last authentic delivery.")?;
+    let events =
+        gauge(registry, "hookrail_events", "Stored events.", &["source", "status", "reason"])?;
+    let flagged = gauge(
+        registry,
+        "hookrail_flagged_entities",
+        "Entities that carry a flag.",
+        &["source", "flag"],
+    )?;
     for source in &stored.sources {
         let name = source.name.as_str();
         queue_age.with_label_values(&[name]).set(source.queue_age.as_secs_f64());
         retrying.with_label_values(&[name]).set(source.retrying as f64);
         // A source that was taken out of the settings is silent on purpose.
-        if let Some(last) = source.last_delivery_at.filter(|_| settings.sources.contains_key(name)) {
+        if let Some(last) = source.last_delivery_at.filter(|_| settings.sources.contains_key(name))
+        {
             silence
                 .with_label_values(&[name])
                 .set(Timestamp::now().duration_since(last).as_secs_f64().max(0.0));
         }
-        Status::ALL.iter().for_each(|status| drop(events.with_label_values(&[name, status.as_str(), ""])));
+        Status::ALL
+            .iter()
+            .for_each(|status| drop(events.with_label_values(&[name, status.as_str(), ""])));
         Flag::ALL.iter().for_each(|flag| drop(flagged.with_label_values(&[name, flag.as_str()])));
     }
     for (source, status, reason, count) in &stored.events {
         events
-            .with_label_values(&[source.as_str(), status.as_str(), reason.map_or("", Reason::as_str)])
+            .with_label_values(&[
+                source.as_str(),
+                status.as_str(),
+                reason.map_or("", Reason::as_str),
+            ])
             .add(*count as f64);
     }
     for (source, flag, count) in &stored.flags {
@@ -56,8 +73,12 @@ fn sources(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<
 
 fn fetches(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<()> {
     let by_source = |name, help| gauge(registry, name, help, &["source"]);
-    let waiting = by_source("hookrail_fetch_backlog", "Fetches that are due, or wait to be tried again.")?;
-    let age = by_source("hookrail_fetch_age_seconds", "How long the oldest fetch has been due or failing.")?;
+    let waiting =
+        by_source("hookrail_fetch_backlog", "Fetches that are due, or wait to be tried again.")?;
+    let age = by_source(
+        "hookrail_fetch_age_seconds",
+        "How long the oldest fetch has been due or failing.",
+    )?;
     for (name, source) in &settings.sources {
         let backlog = stored.fetch_backlog(name, &source.handler.rules);
         waiting.with_label_values(&[name]).set(backlog.waiting as f64);
@@ -72,16 +93,22 @@ fn destinations(registry: &Registry, stored: &Gauges) -> Result<()> {
         "hookrail_effect_age_seconds",
         "Age of the oldest effect that is still to be delivered.",
     )?;
-    let paused = by_destination("hookrail_destination_paused", "1 while an operator has it paused.")?;
-    let open =
-        by_destination("hookrail_destination_breaker_open", "1 while a worker's circuit breaker is open.")?;
-    let effects = gauge(registry, "hookrail_effects", "Stored effects.", &["destination", "status"])?;
+    let paused =
+        by_destination("hookrail_destination_paused", "1 while an operator has it paused.")?;
+    let open = by_destination(
+        "hookrail_destination_breaker_open",
+        "1 while a worker's circuit breaker is open.",
+    )?;
+    let effects =
+        gauge(registry, "hookrail_effects", "Stored effects.", &["destination", "status"])?;
     for destination in &stored.destinations {
         let name = destination.name.as_str();
         age.with_label_values(&[name]).set(destination.effect_age.as_secs_f64());
         paused.with_label_values(&[name]).set(destination.paused_at.is_some().into());
         open.with_label_values(&[name]).set(destination.breaker_open.into());
-        EffectStatus::ALL.iter().for_each(|status| drop(effects.with_label_values(&[name, status.as_str()])));
+        EffectStatus::ALL
+            .iter()
+            .for_each(|status| drop(effects.with_label_values(&[name, status.as_str()])));
     }
     for (_, destination, status, count) in &stored.effects {
         effects.with_label_values(&[destination.as_str(), status.as_str()]).add(*count as f64);

@@ -24,7 +24,8 @@ use crate::terminal::print;
 const MIGRATION_TIME: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn migrate(path: &Path) -> Result<()> {
-    match apply_migrations(&Config::load(path, Needs { database: true, ..Needs::NONE })?).await?[..] {
+    match apply_migrations(&Config::load(path, Needs { database: true, ..Needs::NONE })?).await?[..]
+    {
         [] => print("The schema is up to date."),
         ref applied => print(format_args!("Applied {}.", applied.join(", "))),
     }
@@ -57,7 +58,8 @@ pub async fn dev(path: &Path, stand_in: bool) -> Result<()> {
     apply_migrations(&config).await?;
     let stop = prepare(&config).await?;
     let handle = config.handle();
-    let worker = roles::worker(&config, &handle, Some(Arc::new(narrate::report)), stop.clone()).await?;
+    let worker =
+        roles::worker(&config, &handle, Some(Arc::new(narrate::report)), stop.clone()).await?;
     let gateway = roles::gateway(&config, &handle, stop).await?;
     narrate::welcome(&config.settings);
     tokio::try_join!(gateway, worker).map(drop)
@@ -72,10 +74,9 @@ fn store(config: &Config, connections: usize) -> Result<Store> {
 
 async fn reach(config: &Config) -> Result<Store> {
     let store = store(config, 1)?;
-    store
-        .ping()
-        .await
-        .map_err(|error| anyhow!("{error}; check that it runs, and that `database.url` is right"))?;
+    store.ping().await.map_err(|error| {
+        anyhow!("{error}; check that it runs, and that `database.url` is right")
+    })?;
     Ok(store)
 }
 
@@ -91,14 +92,17 @@ async fn prepare(config: &Config) -> Result<CancellationToken> {
     migrate::require_current(&store).await?;
     handlers::register(&store, settings).await?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    for handlers::Reordered { source, kind, earlier_version } in handlers::reordered(&store, settings).await?
+    for handlers::Reordered { source, kind, earlier_version } in
+        handlers::reordered(&store, settings).await?
     {
         tracing::warn!(
             source,
             kind,
             earlier_version,
-            "the rules have changed so that stored positions no longer compare with new ones; rebuild the source with \
-             `hookrail replay --source {source} --rebuild --reason …`; this is said until a rebuild skips no entity"
+            "the rules have changed so that stored positions no longer compare with new ones; \
+             rebuild the source with \
+             `hookrail replay --source {source} --rebuild --reason …`; this is said until a \
+             rebuild skips no entity"
         );
     }
     stop_on_signal()
@@ -106,11 +110,13 @@ async fn prepare(config: &Config) -> Result<CancellationToken> {
 
 /// The first signal begins a graceful stop, and a second ends the process.
 fn stop_on_signal() -> Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
     let stopping = stop.clone();
     tokio::spawn(async move {
-        let mut next = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        let mut next =
+            async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
         next().await;
         tracing::info!("stopping; a second signal ends it at once");
         stopping.cancel();

@@ -18,9 +18,12 @@ use crate::terminal::{plain, print};
 /// Adds a destination that takes every effect, so that there are effects to show.
 pub fn add_stand_in(settings: &mut Settings) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let secret =
-        format!("whsec_{}", STANDARD.encode([Uuid::now_v7(), Uuid::now_v7()].map(Uuid::into_bytes).concat()));
-    let destination = serde_json::json!({ "url": url_of(listener.local_addr()?), "secret": secret });
+    let secret = format!(
+        "whsec_{}",
+        STANDARD.encode([Uuid::now_v7(), Uuid::now_v7()].map(Uuid::into_bytes).concat())
+    );
+    let destination =
+        serde_json::json!({ "url": url_of(listener.local_addr()?), "secret": secret });
     let replaced = settings.destinations.insert("dev".into(), serde_json::from_value(destination)?);
     anyhow::ensure!(
         replaced.is_none(),
@@ -47,7 +50,8 @@ pub fn report(report: Report) {
     let name = |(kind, id): (String, String)| format!("{kind} {id}");
     let line = match report {
         Report::Decision { source, event_type, entity, position, state, outcome, flags } => {
-            let facts = [entity.map(name), state, position.map(|position| format!("at {position}"))];
+            let facts =
+                [entity.map(name), state, position.map(|position| format!("at {position}"))];
             let mut line = format!("decision  {source} {event_type}");
             facts.into_iter().flatten().for_each(|fact| line += &format!(", {fact}"));
             line += &format!(" → {}", outcome.status);
@@ -69,8 +73,12 @@ pub fn report(report: Report) {
         }
         Report::Attempt { id, destination, status, failures, error } => match (status, error) {
             (_, None) => format!("delivered to {destination}, key {id}"),
-            (EffectStatus::Dead, Some(error)) => format!("dead      for {destination}, key {id}: {error}"),
-            (_, Some(error)) if failures == 0 => format!("retrying  for {destination}, key {id}: {error}"),
+            (EffectStatus::Dead, Some(error)) => {
+                format!("dead      for {destination}, key {id}: {error}")
+            }
+            (_, Some(error)) if failures == 0 => {
+                format!("retrying  for {destination}, key {id}: {error}")
+            }
             _ => return,
         },
     };

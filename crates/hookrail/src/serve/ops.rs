@@ -74,13 +74,17 @@ async fn ready(ops: Data<Ops>) -> Result<&'static str, HttpError> {
 }
 
 async fn metrics(ops: Data<Ops>) -> Result<HttpResponse, HttpError> {
-    let failed =
-        |error: prometheus::Error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
+    let failed = |error: prometheus::Error| {
+        HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    };
     let mut families = ops.registry.gather();
     if let Some((_, settings)) = &ops.gateway {
-        let stored =
-            timeout(PATIENCE, hookrail_store::gauges::read(&ops.store)).await.ok().and_then(Result::ok);
-        families.extend(gauges::export(stored.as_ref(), &settings.current()).map_err(failed)?.gather());
+        let stored = timeout(PATIENCE, hookrail_store::gauges::read(&ops.store))
+            .await
+            .ok()
+            .and_then(Result::ok);
+        families
+            .extend(gauges::export(stored.as_ref(), &settings.current()).map_err(failed)?.gather());
     }
     Ok(HttpResponse::Ok()
         .content_type(TEXT_FORMAT)

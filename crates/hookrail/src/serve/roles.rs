@@ -17,7 +17,8 @@ use super::ops::Ops;
 use super::store;
 use crate::config::{Config, Invalid};
 
-/// Each purpose has a pool of its own, so that neither a slow search nor a scrape can hold up ingest.
+/// Each purpose has a pool of its own, so that neither a slow search nor a scrape can hold up
+/// ingest.
 const ADMIN_CONNECTIONS: usize = 4;
 const BACKGROUND_CONNECTIONS: usize = 2;
 const OPS_CONNECTIONS: usize = 2;
@@ -36,7 +37,8 @@ pub async fn gateway(
         metrics: hookrail_gateway::Metrics::new(&registry)?,
     };
     let gateway = Server::new(handle, services).map_err(Invalid::because)?;
-    let admin = Admin::following(handle, store(config, ADMIN_CONNECTIONS)?).map_err(Invalid::because)?;
+    let admin =
+        Admin::following(handle, store(config, ADMIN_CONNECTIONS)?).map_err(Invalid::because)?;
     handlers::mark_served(&background, settings).await?;
     let ops = Ops {
         registry,
@@ -59,7 +61,8 @@ pub async fn worker(
     let (settings, registry) = (&config.settings, registry()?);
     let ops_listener = listen(settings.worker.ops_listen, "worker.ops_listen")?;
     let pool = store(config, Worker::connections(settings))?;
-    let (broker, metrics) = (broker(config, &pool)?, hookrail_worker::Metrics::new(&registry, settings)?);
+    let (broker, metrics) =
+        (broker(config, &pool)?, hookrail_worker::Metrics::new(&registry, settings)?);
     let worker = Worker::new(handle.clone(), pool, broker, metrics, observer, stop.clone()).await;
     let worker = worker.map_err(|error| anyhow!("{error}"))?;
     let ops = Ops { registry, store: store(config, 1)?, gateway: None, stop };
@@ -69,7 +72,8 @@ pub async fn worker(
 
 fn broker(config: &Config, store: &Store) -> Result<Broker> {
     let settings = &config.settings.broker;
-    Ok(Broker::new(&config.reveal(&settings.url)?, settings, store.clone()).map_err(Invalid::because)?)
+    Ok(Broker::new(&config.reveal(&settings.url)?, settings, store.clone())
+        .map_err(Invalid::because)?)
 }
 
 fn registry() -> Result<Registry> {
@@ -94,5 +98,7 @@ fn listen(address: SocketAddr, key: &str) -> Result<TcpListener> {
         socket.bind(address)?;
         socket.listen(4096)?.into_std()
     };
-    bind().map_err(|error| anyhow!("cannot listen on {address}: {error}; free the port, or change `{key}`"))
+    bind().map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; free the port, or change `{key}`")
+    })
 }

@@ -45,14 +45,18 @@ pub async fn run(path: &Path, options: Options) -> Result<ExitCode> {
         (&options.source, config.settings.source(&options.source).map_err(Invalid::because)?);
     let mut request = request(source, &options)?;
     let unusable = |problem: String| Invalid::because(format!("sources.{name}: {problem}"));
-    let endpoint =
-        Endpoint::new(name, source, &*config.secrets).map_err(|problem| unusable(problem.to_string()))?;
+    let endpoint = Endpoint::new(name, source, &*config.secrets)
+        .map_err(|problem| unusable(problem.to_string()))?;
     endpoint.sign(&mut request, Timestamp::now()).map_err(unusable)?;
 
     let base = options.url.unwrap_or_else(|| url_of(config.settings.gateway.listen));
     let separator = if request.query.is_empty() { "" } else { "?" };
-    let url = Url::parse(&format!("{}/in/{name}{separator}{}", base.trim_end_matches('/'), request.query))
-        .map_err(|_| Invalid(format!("--url: write it like http://127.0.0.1:8080, not {base:?}")))?;
+    let url = Url::parse(&format!(
+        "{}/in/{name}{separator}{}",
+        base.trim_end_matches('/'),
+        request.query
+    ))
+    .map_err(|_| Invalid(format!("--url: write it like http://127.0.0.1:8080, not {base:?}")))?;
     let mut post = client_for(&url).build()?.post(url);
     for (name, value) in request.headers.iter() {
         post = post.header(name, value);
@@ -64,7 +68,9 @@ pub async fn run(path: &Path, options: Options) -> Result<ExitCode> {
         .await
         .map_err(reqwest::Error::without_url);
     let response = response.with_context(|| {
-        format!("nothing could be posted to {base}; is `hookrail dev` or `hookrail gateway` running?")
+        format!(
+            "nothing could be posted to {base}; is `hookrail dev` or `hookrail gateway` running?"
+        )
     })?;
     let (status, body) = (response.status(), response.text().await?);
     let problem = serde_json::from_str::<serde_json::Value>(&body).ok();
@@ -77,9 +83,11 @@ fn request(source: &Source, options: &Options) -> Result<Request, Invalid> {
     let sample = source.preset.map(|preset| preset.sample_request());
     let (body, usual) = match &options.file {
         Some(file) => {
-            let body = read(file)
-                .map_err(|error| Invalid::because(format!("{} cannot be read: {error}", file.display())))?;
-            // Of the sample's headers only its type holds for another body; the others name its event.
+            let body = read(file).map_err(|error| {
+                Invalid::because(format!("{} cannot be read: {error}", file.display()))
+            })?;
+            // Of the sample's headers only its type holds for another body; the others name its
+            // event.
             let media = sample
                 .as_ref()
                 .and_then(|sample| sample.headers.get("content-type"))
@@ -87,14 +95,15 @@ fn request(source: &Source, options: &Options) -> Result<Request, Invalid> {
             (body.into(), [("content-type", media)].into_iter().collect())
         }
         None => {
-            let sample =
-                sample.ok_or(Invalid::because("only a source with a preset has a sample; name a file"))?;
+            let sample = sample
+                .ok_or(Invalid::because("only a source with a preset has a sample; name a file"))?;
             (sample.body, sample.headers)
         }
     };
     let given = options.header.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let others =
-        usual.iter().filter(|(name, _)| !given.clone().any(|(given, _)| given.eq_ignore_ascii_case(name)));
+    let others = usual
+        .iter()
+        .filter(|(name, _)| !given.clone().any(|(given, _)| given.eq_ignore_ascii_case(name)));
     Ok(Request { query: String::new(), headers: given.clone().chain(others).collect(), body })
 }
 

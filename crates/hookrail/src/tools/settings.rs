@@ -29,7 +29,8 @@ pub fn init(path: &Path, preset: Option<&str>) -> Result<()> {
         .and_then(|mut file| file.write_all(starter(preset, random).as_bytes()))
         .with_context(|| format!("{} cannot be written", path.display()))?;
     print(format_args!(
-        "Wrote {}. Set DATABASE_URL and AMQP_URL, run `hookrail dev`, and beside it `hookrail send {} --sample`.",
+        "Wrote {}. Set DATABASE_URL and AMQP_URL, run `hookrail dev`, and beside it \
+         `hookrail send {} --sample`.",
         path.display(),
         preset.map_or("shop", |preset| preset.name),
     ));
@@ -40,9 +41,12 @@ pub fn check(path: &Path, no_secrets: bool) -> Result<()> {
     let Config { settings, warnings, .. } =
         Config::load(path, if no_secrets { Needs::NONE } else { Needs::ALL })?;
     warnings.iter().for_each(complain);
-    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let (sources, destinations) =
-        (count(settings.sources.len(), "source"), count(settings.destinations.len(), "destination"));
+    let count =
+        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let (sources, destinations) = (
+        count(settings.sources.len(), "source"),
+        count(settings.destinations.len(), "destination"),
+    );
     print(format_args!("{} is valid: {sources}, {destinations}.", path.display()));
     Ok(())
 }

@@ -28,9 +28,11 @@ pub struct Options {
 pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
     let config = Config::load(path, Needs::NONE)?;
     let source = config.settings.source(&options.source).map_err(Invalid::because)?;
-    let in_file =
-        |problem: &dyn std::fmt::Display| Invalid::because(format!("{}: {problem}", options.file.display()));
-    let (text, now) = (read_text(&options.file).map_err(|error| in_file(&error))?, Timestamp::now());
+    let in_file = |problem: &dyn std::fmt::Display| {
+        Invalid::because(format!("{}: {problem}", options.file.display()))
+    };
+    let (text, now) =
+        (read_text(&options.file).map_err(|error| in_file(&error))?, Timestamp::now());
     let run = simulate::run(source, &text, now).map_err(|error| in_file(&error))?;
     if run.rows.is_empty() {
         return Err(in_file(&"it has no event; write each delivery as one JSON value").into());
@@ -66,12 +68,16 @@ pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
 }
 
 fn event_row(row: &Row) -> [String; 8] {
-    let effects = row.effects.iter().map(|effect| effect.as_str()).chain(row.fetch.then_some("fetch"));
+    let effects =
+        row.effects.iter().map(|effect| effect.as_str()).chain(row.fetch.then_some("fetch"));
     [
         row.line.to_string(),
         row.key.clone().unwrap_or_default(),
         row.event_type.clone(),
-        row.entity.as_ref().map(|entity| format!("{} {}", entity.kind, entity.id)).unwrap_or_default(),
+        row.entity
+            .as_ref()
+            .map(|entity| format!("{} {}", entity.kind, entity.id))
+            .unwrap_or_default(),
         row.position.clone().unwrap_or_default(),
         row.reason.map_or(row.status.into(), |reason| format!("{} ({reason})", row.status)),
         effects.collect::<Vec<_>>().join(", "),
@@ -81,7 +87,8 @@ fn event_row(row: &Row) -> [String; 8] {
 
 fn entity_row(entity: &FinalEntity) -> [String; 6] {
     let data = data(entity);
-    let shown = data.char_indices().nth(80).map_or(data.clone(), |(end, _)| format!("{}…", &data[..end]));
+    let shown =
+        data.char_indices().nth(80).map_or(data.clone(), |(end, _)| format!("{}…", &data[..end]));
     [
         format!("{} {}", entity.kind, entity.id),
         state(entity),
@@ -118,10 +125,15 @@ fn print_orders(orders: &[EntityOrders]) {
     };
     print("");
     print(table(&["entity", "events", "orders", "flagged", "verdict"], orders.iter().map(row)));
-    for (entity, difference) in orders.iter().filter_map(|entity| Some((entity, entity.difference.as_ref()?)))
+    for (entity, difference) in
+        orders.iter().filter_map(|entity| Some((entity, entity.difference.as_ref()?)))
     {
         let row = |Trial { lines, entity }: &Trial| {
-            [lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", "), state(entity), data(entity)]
+            [
+                lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+                state(entity),
+                data(entity),
+            ]
         };
         print(format_args!(
             "\n{} {} depends on the order of arrival, and is not flagged:",

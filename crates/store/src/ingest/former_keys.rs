@@ -1,8 +1,8 @@
 //! Knows a retry of an event that was stored before `event_id` was corrected.
 //!
-//! An event claims its former key beside its own. If an event from before has that, the two are read
-//! under the same rules to see whether they are one. If nobody has it, the claim keeps a gateway that
-//! still runs the former rules from storing the event a second time.
+//! An event claims its former key beside its own. If an event from before has that, the two are
+//! read under the same rules to see whether they are one. If nobody has it, the claim keeps a
+//! gateway that still runs the former rules from storing the event a second time.
 
 use std::collections::HashMap;
 
@@ -44,7 +44,8 @@ pub(super) async fn cross(
     if aliases.is_empty() {
         return Ok(());
     }
-    // These rows are this transaction's own, so nobody waits for the update who did not for the insert.
+    // These rows are this transaction's own, so nobody waits for the update who did not for the
+    // insert.
     let sql = "
         with noted as (
             insert into key_aliases (event_id, key_hash)
@@ -66,7 +67,8 @@ pub(super) async fn identity_under_same_key(
     Ok(item.filter(|item| item.key == candidate.item.key).map(|item| item.identity))
 }
 
-/// Where the stored event cannot be read again, only the provider's time can show that it is another.
+/// Where the stored event cannot be read again, only the provider's time can show that it is
+/// another.
 async fn is_same_event(tx: &mut Tx, candidate: &Candidate<'_>, stored: &Holder) -> Result<bool> {
     if stored.handler_version.is_none() {
         return Ok(false);
@@ -80,7 +82,11 @@ async fn is_same_event(tx: &mut Tx, candidate: &Candidate<'_>, stored: &Holder) 
     })
 }
 
-async fn read_again(tx: &mut Tx, candidate: &Candidate<'_>, stored: &Holder) -> Result<Option<Item>> {
+async fn read_again(
+    tx: &mut Tx,
+    candidate: &Candidate<'_>,
+    stored: &Holder,
+) -> Result<Option<Item>> {
     let rules = &candidate.delivery.handler.rules;
     Ok(reread::items(tx, rules, &[(stored.id, &stored.item)]).await?.remove(&stored.id).flatten())
 }

@@ -24,7 +24,8 @@ batch! {
     struct Claim { key_hash: Uuid, variant: i32, event_id: Uuid, content: i64, reader: i32 }
 }
 
-/// The variant of an event whose key is another's former key. Those of events that reuse a key are odd.
+/// The variant of an event whose key is another's former key. Those of events that reuse a key are
+/// odd.
 const BESIDE_FORMER: i32 = 2;
 
 /// An item on its way to being a new event or a duplicate.
@@ -85,10 +86,9 @@ pub(super) async fn claim<'a>(
     let (mut new, mut duplicates, mut rereader) = (Vec::new(), Vec::new(), Rereader::default());
     while !candidates.is_empty() {
         let won = insert(tx, &candidates).await?;
-        new.extend(
-            candidates
-                .extract_if(.., |candidate| candidate.former_slot.is_none() && won.contains(&candidate.id)),
-        );
+        new.extend(candidates.extract_if(.., |candidate| {
+            candidate.former_slot.is_none() && won.contains(&candidate.id)
+        }));
         let mut holders = holders(tx, &candidates).await?;
         former_keys::cross(tx, &mut candidates, &mut holders).await?;
         for mut candidate in std::mem::take(&mut candidates) {
@@ -97,12 +97,14 @@ pub(super) async fn claim<'a>(
                 new.push(candidate);
                 continue;
             }
-            let variant_beside =
-                |first: Identity, content: i64| (content != first.content).then_some(content as i32 | 1);
+            let variant_beside = |first: Identity, content: i64| {
+                (content != first.content).then_some(content as i32 | 1)
+            };
             let next_variant = match holder.identity {
                 _ if candidate.reuses_key() => None,
                 former_keys::PLACEHOLDER if candidate.slot.variant == 0 => {
-                    let first = former_keys::identity_under_same_key(tx, &candidate, holder).await?;
+                    let first =
+                        former_keys::identity_under_same_key(tx, &candidate, holder).await?;
                     first.map_or(Some(BESIDE_FORMER), |first| {
                         variant_beside(first, candidate.item.identity.content)
                     })
@@ -141,8 +143,9 @@ async fn insert(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashSet<Uui
         reader,
     };
     let own = candidates.iter().map(|one| claim(one.slot, one.id, one.item.identity));
-    let former =
-        candidates.iter().filter_map(|one| Some(claim(one.former_slot?, one.id, former_keys::PLACEHOLDER)));
+    let former = candidates
+        .iter()
+        .filter_map(|one| Some(claim(one.former_slot?, one.id, former_keys::PLACEHOLDER)));
     let params = Params::new().batch("new", own.chain(former));
     Ok(column(&tx.routine("insert_keys", "*", params).await?, "claimed")?.into_iter().collect())
 }
@@ -154,8 +157,10 @@ async fn holders(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashMap<Sl
     }
     let slots = candidates.iter().flat_map(|one| [one.slot].into_iter().chain(one.former_slot));
     let sql = "
-        select key_hash, variant, k.event_id, k.content, k.reader, coalesce(e.erased, false) as erased,
-               coalesce(e.first_version, e.handler_version) as handler_version, coalesce(e.item, '') as item, e.occurred_at
+        select key_hash, variant, k.event_id, k.content, k.reader,
+               coalesce(e.erased, false) as erased,
+               coalesce(e.first_version, e.handler_version) as handler_version,
+               coalesce(e.item, '') as item, e.occurred_at
         from $wanted join event_keys as k using (key_hash, variant)
         left join lateral (select * from events where id = k.event_id offset 0) as e on true";
     let holder = |row: &Row| {
@@ -173,13 +178,14 @@ async fn holders(tx: &mut Tx, candidates: &[Candidate<'_>]) -> Result<HashMap<Sl
     tx.rows(sql, params).await?.iter().map(holder).collect()
 }
 
-/// The content of a delivery's items by their paths, under each earlier handler version that was asked for.
+/// The content of a delivery's items by their paths, under each earlier handler version that was
+/// asked for.
 #[derive(Default)]
 struct Rereader(HashMap<(Uuid, String), HashMap<String, i64>>);
 
 impl Rereader {
-    /// The candidate's content under the rules that read the holder, since one event reads differently
-    /// under other selectors. `None` if those rules do not find it.
+    /// The candidate's content under the rules that read the holder, since one event reads
+    /// differently under other selectors. `None` if those rules do not find it.
     async fn content(
         &mut self,
         tx: &mut Tx,

@@ -80,7 +80,8 @@ pub async fn store(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored
         handler_version: &delivery.handler.version,
         sha256: Bytea(Sha256::digest(&delivery.body).to_vec()),
     });
-    let params = Params::new().batch("new", rows).batch("payload", payloads).batch("repeat", repeats);
+    let params =
+        Params::new().batch("new", rows).batch("payload", payloads).batch("repeat", repeats);
     tx.routine("insert_deliveries", "*", params).await?;
     crash::point("ingest-before-commit");
     tx.commit().await?;
@@ -88,16 +89,20 @@ pub async fn store(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored
     Ok(stored)
 }
 
-/// Stores the events that a stored delivery turns out to have when it is read again, and gives their subjects.
+/// Stores the events that a stored delivery turns out to have when it is read again, and gives
+/// their subjects.
 pub async fn store_reread(tx: &mut Tx, mut delivery: Delivery) -> Result<Vec<Subject>> {
-    let sql = "select id, coalesce(item, '') as item from events where id > $1 and id <= last_event_of($1)";
+    let sql = "
+        select id, coalesce(item, '') as item from events
+        where id > $1 and id <= last_event_of($1)";
     let known = tx.rows(sql, Params::new().one(delivery.id)).await?;
     // An item without a key would be new each time.
     let paths: HashSet<String> = column(&known, "item")?.into_iter().collect();
     delivery.items.retain(|item| !paths.contains(&item.path));
     let last = column::<Uuid>(&known, "id")?.into_iter().max();
     let taken = last.map_or(0, |last| (last.as_u128() - delivery.id.as_u128()) as usize);
-    let subjects = |stored: Stored| stored.work.into_iter().map(|work| work.subject).chain(stored.behind);
+    let subjects =
+        |stored: Stored| stored.work.into_iter().map(|work| work.subject).chain(stored.behind);
     Ok(add_events(tx, &[&delivery], taken).await?.0.into_iter().flat_map(subjects).collect())
 }
 
@@ -111,7 +116,11 @@ async fn add_events(
     for (carrier, delivery) in deliveries.iter().enumerate() {
         let ids = (numbers_taken + 1..).map(|number| ids::event_of(delivery.id, number));
         candidates.extend(
-            delivery.items.iter().zip(ids).map(|(item, id)| Candidate::new(carrier, delivery, item, id)),
+            delivery
+                .items
+                .iter()
+                .zip(ids)
+                .map(|(item, id)| Candidate::new(carrier, delivery, item, id)),
         );
     }
     let (new, duplicates) = keys::claim(tx, candidates).await?;
@@ -122,8 +131,10 @@ async fn add_events(
         stored[candidate.carrier].duplicates += 1;
         stored[candidate.carrier].carries_erased |= first.erased;
         let is_later = ids::delivery_of(first.id) != candidate.delivery.id;
-        repeats
-            .extend(is_later.then_some(RepeatRow { event_id: first.id, delivery_id: candidate.delivery.id }));
+        repeats.extend(
+            is_later
+                .then_some(RepeatRow { event_id: first.id, delivery_id: candidate.delivery.id }),
+        );
     }
     for (candidate, (work, is_behind)) in new.iter().zip(insert_events(tx, &new).await?) {
         if is_behind {
@@ -141,11 +152,17 @@ async fn readings(tx: &mut Tx, new: &[Candidate<'_>]) -> Result<Vec<Reading>> {
     let mut corrected = BTreeMap::new();
     for (candidate, reading) in new.iter().zip(&mut readings) {
         if candidate.reuses_key() {
-            reading.reuse_key("an event with another type, entity, position or state has the same key");
+            reading.reuse_key(
+                "an event with another type, entity, position or state has the same key",
+            );
         }
         if let Some(former_id) = &candidate.item.former_entity_id {
             let Delivery { source, handler, .. } = candidate.delivery;
-            corrected.entry(source).or_insert((handler, Vec::new())).1.push((reading, former_id.as_str()));
+            corrected
+                .entry(source)
+                .or_insert((handler, Vec::new()))
+                .1
+                .push((reading, former_id.as_str()));
         }
     }
     for (source, (handler, readings)) in corrected {
@@ -180,7 +197,8 @@ async fn insert_events(tx: &mut Tx, new: &[Candidate<'_>]) -> Result<Vec<(Work, 
             own_payload,
         });
     }
-    let params = Params::new().batch("reading", rows).batch("event", events).batch("payload", payloads);
+    let params =
+        Params::new().batch("reading", rows).batch("event", events).batch("payload", payloads);
     let behind: HashSet<Subject> =
         column(&tx.routine("insert_events", "*", params).await?, "behind")?.into_iter().collect();
     let with_backlog = |work: Work| {

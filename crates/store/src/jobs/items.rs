@@ -64,7 +64,15 @@ record! {
 impl Item {
     /// One that the job has not been to.
     pub fn waiting(subject: Subject) -> Self {
-        Self { subject, kind: None, entity_id: None, result: None, note: None, before: None, after: None }
+        Self {
+            subject,
+            kind: None,
+            entity_id: None,
+            result: None,
+            note: None,
+            before: None,
+            after: None,
+        }
     }
 
     fn row(&self) -> ItemRow<'_> {
@@ -98,8 +106,8 @@ batch! {
 }
 
 impl RunningJob {
-    /// Lists the next page of the job's subjects. Returns the cursor for the page after, if there is one.
-    /// `kinds` are those that an entity id without a kind may belong to.
+    /// Lists the next page of the job's subjects. Returns the cursor for the page after, if there
+    /// is one. `kinds` are those that an entity id without a kind may belong to.
     pub async fn list_more(&self, tx: &mut Tx, kinds: &[&str]) -> Result<Option<Uuid>> {
         let (scope, source, selection) = (&self.scope, &self.source, self.action.selection());
         let kinds = scope.kind.as_deref().map_or(kinds.to_vec(), |kind| vec![kind]);
@@ -113,7 +121,11 @@ impl RunningJob {
         let has_named = !kinds.is_empty() && !scope.entity_ids.is_empty();
         let (condition, params) = self.event_condition();
         let flag = selection.flag.or(scope.flag);
-        let params = params.one(self.id).one(self.cursor.unwrap_or_default()).one(flag).batch("named", named);
+        let params = params
+            .one(self.id)
+            .one(self.cursor.unwrap_or_default())
+            .one(flag)
+            .batch("named", named);
         let of_entities = !scope.is_about_events() && selection.events == Eligible::OfEntities;
         // `page` is what this step looks at, and its column `wanted` says what is in scope.
         let all_of = "null::uuid as cursor, true as wanted, subject, kind";
@@ -161,7 +173,9 @@ impl RunningJob {
 
     /// Subjects that the job has not been to, from after its cursor.
     pub async fn waiting_items(&self, tx: &mut Tx, limit: usize) -> Result<Vec<Item>> {
-        let sql = "select * from job_items where job_id = $1 and result is null and subject > $2 order by subject limit $3";
+        let sql = "
+            select * from job_items where job_id = $1 and result is null and subject > $2
+            order by subject limit $3";
         tx.rows(sql, Params::new().one(self.id).one(self.cursor.unwrap_or_default()).one(limit))
             .await?
             .iter()
@@ -179,12 +193,14 @@ pub async fn finish_items(tx: &mut Tx, job: Uuid, items: &[Item]) -> Result<()> 
             select $1, subject, kind, entity_id, result, note, before, after from $new
             on conflict (job_id, subject) do update
             set kind = excluded.kind, entity_id = excluded.entity_id, result = excluded.result,
-                note = excluded.note, before = excluded.before, after = excluded.after where job_items.result is null
+                note = excluded.note, before = excluded.before, after = excluded.after
+            where job_items.result is null
             returning result, xmax = 0 as unlisted
         )
         update jobs set (total, done, changed, skipped) = (
             select total + count(*) filter (where unlisted), done + count(*),
-                   changed + count(*) filter (where result = 'changed'), skipped + count(*) filter (where result = 'skipped')
+                   changed + count(*) filter (where result = 'changed'),
+                   skipped + count(*) filter (where result = 'skipped')
             from finished)
         where id = $1";
     tx.run(sql, params).await.map(drop)

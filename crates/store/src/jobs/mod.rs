@@ -72,7 +72,8 @@ record! {
         /// No part of the API: it is here for the deprecated functions.
         #[serde(skip)]
         pub cursor: Option<Uuid>,
-        /// How many entities, and events without one, are in scope. It grows until the phase is `working`.
+        /// How many entities, and events without one, are in scope. It grows until the phase is
+        /// `working`.
         pub total: i64,
         /// How many of them the job has been to.
         pub done: i64,
@@ -103,7 +104,8 @@ pub async fn create(tx: &mut Tx, job: &NewJob) -> Result<Uuid> {
         .one(&job.requested_by)
         .one(phase);
     let sql = "
-        insert into jobs (id, action, source, scope, handler_version, dry_run, reason, requested_by, phase)
+        insert into jobs (
+            id, action, source, scope, handler_version, dry_run, reason, requested_by, phase)
         values ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
     tx.run(sql, params).await?;
     Ok(id)
@@ -111,8 +113,9 @@ pub async fn create(tx: &mut Tx, job: &NewJob) -> Result<Uuid> {
 
 /// Ends a running job. What it has done stays done. False if it was not running.
 pub async fn end(tx: &mut Tx, id: Uuid, status: JobStatus, error: Option<&str>) -> Result<bool> {
-    let sql =
-        "update jobs set status = $2, error = $3, finished_at = now() where id = $1 and status = 'running'";
+    let sql = "
+        update jobs set status = $2, error = $3, finished_at = now()
+        where id = $1 and status = 'running'";
     Ok(tx.run(sql, Params::new().one(id).one(status).one(error)).await? > 0)
 }
 
@@ -145,8 +148,29 @@ pub async fn waiting_items(tx: &mut Tx, job: &Job, limit: usize) -> Result<Vec<I
 impl From<&Job> for RunningJob {
     fn from(job: &Job) -> Self {
         let Job {
-            id, action, source, scope, handler_version, dry_run, phase, cursor, changed, skipped, ..
+            id,
+            action,
+            source,
+            scope,
+            handler_version,
+            dry_run,
+            phase,
+            cursor,
+            changed,
+            skipped,
+            ..
         } = job.clone();
-        Self { id, action, source, scope, handler_version, dry_run, phase, cursor, changed, skipped }
+        Self {
+            id,
+            action,
+            source,
+            scope,
+            handler_version,
+            dry_run,
+            phase,
+            cursor,
+            changed,
+            skipped,
+        }
     }
 }

@@ -43,10 +43,12 @@ impl RunningJob {
         Ok(Some(Self { scope, ..Self::from_row(&row)? }))
     }
 
-    /// Commits the step so far, makes a call with no transaction open, and locks the job again in a new
-    /// one. No other worker takes the job for as long as the `lease`, which should outlast the call.
+    /// Commits the step so far, makes a call with no transaction open, and locks the job again in a
+    /// new one. No other worker takes the job for as long as the `lease`, which should outlast the
+    /// call.
     ///
-    /// `None` if the job was cancelled or taken over meanwhile. The step must then write nothing more.
+    /// `None` if the job was cancelled or taken over meanwhile. The step must then write nothing
+    /// more.
     pub async fn call_outside<T>(
         &self,
         tx: &mut Tx,
@@ -86,7 +88,8 @@ impl RunningJob {
                 "e.status not in ('applied', 'pending')".into()
             }
             Eligible::Unapplied => {
-                "e.status not in ('applied', 'pending') and e.reason is distinct from 'dismissed'".into()
+                "e.status not in ('applied', 'pending') and e.reason is distinct from 'dismissed'"
+                    .into()
             }
             Eligible::OpenOrNamed if named => "e.status not in ('applied', 'pending')".into(),
             Eligible::OpenOrNamed => open.into(),
@@ -97,8 +100,10 @@ impl RunningJob {
             Eligible::OfEntities => "e.entity_id is not null".into(),
         };
         let condition = format!(
-            "e.source = $1 and e.id >= $2 and e.id < $3 and ($4 is null or e.kind = $4) and (cardinality($5) = 0 or e.entity_id = any($5))
-             and ($6 is null or e.id = $6) and ($7 is null or e.type = $7) and ($8 is null or e.status = $8) and ($9 is null or e.reason = $9)
+            "e.source = $1 and e.id >= $2 and e.id < $3 and ($4 is null or e.kind = $4)
+             and (cardinality($5) = 0 or e.entity_id = any($5))
+             and ($6 is null or e.id = $6) and ($7 is null or e.type = $7)
+             and ($8 is null or e.status = $8) and ($9 is null or e.reason = $9)
              and {eligible}"
         );
         let (from, before) = self.id_range();

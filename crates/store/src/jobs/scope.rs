@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use crate::sql::stored_json;
 
-/// All that is set must hold. A rebuild, a skip or a fetch takes the entities that have such an event.
+/// All that is set must hold. A rebuild, a skip or a fetch takes the entities that have such an
+/// event.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Scope {

@@ -41,7 +41,11 @@ pub struct AuditFilter {
 }
 
 /// Newest first.
-pub async fn list(store: &Store, filter: &AuditFilter, paging: Paging<i64>) -> Result<Page<AuditEntry>> {
+pub async fn list(
+    store: &Store,
+    filter: &AuditFilter,
+    paging: Paging<i64>,
+) -> Result<Page<AuditEntry>> {
     Search::newest_first("audit_log", paging.after)
         .and("t.actor = ?", filter.actor.as_ref())
         .and("t.action = ?", filter.action)

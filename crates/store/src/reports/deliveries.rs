@@ -34,7 +34,11 @@ pub struct DeliveryFilter {
 }
 
 /// Newest first.
-pub async fn list(store: &Store, filter: &DeliveryFilter, paging: Paging) -> Result<Page<Delivery>> {
+pub async fn list(
+    store: &Store,
+    filter: &DeliveryFilter,
+    paging: Paging,
+) -> Result<Page<Delivery>> {
     Search::newest_first("deliveries", paging.after)
         .between(filter.since, filter.until)
         .and("t.source = ?", filter.source.as_ref())

@@ -37,7 +37,8 @@ record! {
         pub attempt_count: i32,
         /// Why the last attempt failed, unless it has been delivered.
         pub last_error: Option<String>,
-        /// When its entity's first pending effect is tried next. Null while that is in flight or blocked.
+        /// When its entity's first pending effect is tried next. Null while that is in flight or
+        /// blocked.
         pub next_attempt_at: Option<Timestamp>,
         /// It is pending behind a dead effect of its entity.
         pub blocked: bool,
@@ -47,13 +48,16 @@ record! {
 const COLUMNS: &str = "
     t.*, t.type as effect_type, t.attempts as attempt_count,
     (select array[kind, id] from entities where subject = t.subject) as entity,
-    to_timestamp(('x' || left(replace(t.id::text, '-', ''), 12))::bit(48)::bigint / 1000.0) as created_at,
+    to_timestamp(('x' || left(replace(t.id::text, '-', ''), 12))::bit(48)::bigint / 1000.0)
+        as created_at,
     (select coalesce(error, 'HTTP ' || http_status) from attempts
      where effect_id = t.id and t.status <> 'delivered' order by at desc limit 1) as last_error,
     (select case when state in ('due', 'waiting') then due_at end from lanes
-     where subject = t.subject and destination = t.destination and t.status = 'pending') as next_attempt_at,
+     where subject = t.subject and destination = t.destination and t.status = 'pending')
+        as next_attempt_at,
     coalesce((select state = 'blocked' from lanes
-              where subject = t.subject and destination = t.destination and t.status = 'pending'), false) as blocked";
+              where subject = t.subject and destination = t.destination and t.status = 'pending'),
+             false) as blocked";
 
 record! {
     #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -102,7 +106,8 @@ pub struct EffectFilter {
 /// Both halves are spelled out because each has an index of its own.
 fn of_subjects(subjects: &str) -> String {
     format!(
-        "(t.subject = {subjects} and t.type = 'changed' or t.subject = {subjects} and t.type <> 'changed')"
+        "(t.subject = {subjects} and t.type = 'changed'
+          or t.subject = {subjects} and t.type <> 'changed')"
     )
 }
 
@@ -113,29 +118,41 @@ fn narrowed<'a>(search: Search<'a>, filter: &'a EffectFilter) -> Search<'a> {
         .and("t.source = ?", filter.source.as_ref())
         .and("t.status = ?", filter.status)
         .and("t.type = ?", filter.effect_type)
-        .and(&of_subjects("any(array(select subject from entities where id = ?))"), filter.entity_id.as_ref())
+        .and(
+            &of_subjects("any(array(select subject from entities where id = ?))"),
+            filter.entity_id.as_ref(),
+        )
 }
 
 /// Newest first.
 pub async fn list(store: &Store, filter: &EffectFilter, paging: Paging) -> Result<Page<Effect>> {
-    narrowed(Search::newest_first("effects", paging.after), filter).page(store, COLUMNS, paging.limit).await
+    narrowed(Search::newest_first("effects", paging.after), filter)
+        .page(store, COLUMNS, paging.limit)
+        .await
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Effect>> {
-    store.record(&format!("select {COLUMNS} from effects as t where id = $1"), Params::new().one(id)).await
+    store
+        .record(&format!("select {COLUMNS} from effects as t where id = $1"), Params::new().one(id))
+        .await
 }
 
 /// Without excerpts.
 pub async fn detail(store: &Store, id: Uuid) -> Result<Option<EffectDetail>> {
     let Some(effect) = get(store, id).await? else { return Ok(None) };
     let rows = store.rows(ATTEMPTS, Params::new().one(id).one(false)).await?;
-    Ok(Some(EffectDetail { effect, attempts: rows.iter().map(Answered::from_row).collect::<Result<_>>()? }))
+    Ok(Some(EffectDetail {
+        effect,
+        attempts: rows.iter().map(Answered::from_row).collect::<Result<_>>()?,
+    }))
 }
 
 /// Of the effect `$1`, with excerpts if `$2`.
 pub(super) const ATTEMPTS: &str = "
-    select at, duration_ms, http_status, error, coalesce(length(excerpt) > 0, false) as has_excerpt, case when $2 then excerpt end as excerpt
-    from (select * from all_attempts where effect_id = $1 order by at desc limit 100) as last order by at";
+    select at, duration_ms, http_status, error, coalesce(length(excerpt) > 0, false) as has_excerpt,
+           case when $2 then excerpt end as excerpt
+    from (select * from all_attempts where effect_id = $1 order by at desc limit 100) as last
+    order by at";
 
 impl Record for Answered {
     fn from_row(row: &Row) -> Result<Self> {
@@ -150,7 +167,9 @@ impl Record for Answered {
 pub(super) async fn of_event(store: &Store, event: Uuid) -> Result<Vec<Effect>> {
     let sql = format!(
         "select {COLUMNS} from effects as t where t.event_id = $1
-         and (t.type <> 'changed' or t.type = 'changed' and t.subject = (select subject from events where id = $1)) order by sequence"
+         and (t.type <> 'changed'
+              or t.type = 'changed' and t.subject = (select subject from events where id = $1))
+         order by sequence"
     );
     store.records(&sql, Params::new().one(event)).await
 }
@@ -165,11 +184,14 @@ pub(super) async fn of_history(
     let sql = format!(
         "select {COLUMNS} from (
              select * from (select * from effects as t where {} offset 0) as t
-             where event_id = any($2) or event_id is null and id >= $3 and id < $4 order by sequence desc limit 5000
+             where event_id = any($2) or event_id is null and id >= $3 and id < $4
+             order by sequence desc limit 5000
          ) as t order by sequence",
         of_subjects("$1"),
     );
-    store.records(&sql, Params::new().one(subject).all(events.iter().copied()).one(from).one(before)).await
+    store
+        .records(&sql, Params::new().one(subject).all(events.iter().copied()).one(from).one(before))
+        .await
 }
 
 /// The pending and dead effects that an operator's action is about.
@@ -190,7 +212,14 @@ record! {
 impl<'a> Unfinished<'a> {
     /// Oldest first, so that no retried effect overtakes one that is about to be retried.
     pub async fn next(self, store: &Store, limit: usize) -> Result<Vec<Uuid>> {
-        Ok(self.search().page(store, "t.id", limit).await?.items.into_iter().map(|Id { id }| id).collect())
+        Ok(self
+            .search()
+            .page(store, "t.id", limit)
+            .await?
+            .items
+            .into_iter()
+            .map(|Id { id }| id)
+            .collect())
     }
 
     pub async fn count(self, store: &Store) -> Result<i64> {

@@ -32,7 +32,9 @@ record! {
     }
 }
 
-pub(super) const COLUMNS: &str = "t.source, t.kind, t.id, t.state, t.position, t.revision, t.deleted, t.flags, t.updated_at, t.history_purged";
+pub(super) const COLUMNS: &str = "
+    t.source, t.kind, t.id, t.state, t.position, t.revision, t.deleted, t.flags, t.updated_at,
+    t.history_purged";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -76,15 +78,20 @@ pub async fn get(store: &Store, subject: Subject) -> Result<Option<Entity>> {
 
 pub(super) async fn awaits(store: &Store, subject: Subject) -> Result<Option<String>> {
     let sql = "select memory from entities where subject = $1 and 'gap' = any(flags)";
-    let memory = column::<Bytea>(&store.rows(sql, Params::new().one(subject)).await?, "memory")?.pop();
-    let entity =
-        memory.map(|memory| serde_json::from_slice::<hookrail_core::order::Entity>(&memory.0)).transpose()?;
+    let memory =
+        column::<Bytea>(&store.rows(sql, Params::new().one(subject)).await?, "memory")?.pop();
+    let entity = memory
+        .map(|memory| serde_json::from_slice::<hookrail_core::order::Entity>(&memory.0))
+        .transpose()?;
     Ok(entity.and_then(|entity| entity.awaits()).map(|number| number.0.to_string()))
 }
 
 /// The entities of any source and kind that have this id.
 pub(super) async fn subjects_of(store: &Store, id: &str) -> Result<Vec<Subject>> {
-    column(&store.rows("select subject from entities where id = $1", Params::new().one(id)).await?, "subject")
+    column(
+        &store.rows("select subject from entities where id = $1", Params::new().one(id)).await?,
+        "subject",
+    )
 }
 
 record! {
@@ -101,7 +108,8 @@ record! {
 }
 
 const FETCH_COLUMNS: &str = "
-    t.*, coalesce(t.leased_until > now(), false) as in_flight, (select array[kind, id] from entities where subject = t.subject) as entity";
+    t.*, coalesce(t.leased_until > now(), false) as in_flight,
+    (select array[kind, id] from entities where subject = t.subject) as entity";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -126,7 +134,10 @@ pub async fn reconciliations(
         .await
 }
 
-pub(super) async fn reconciliation(store: &Store, subject: Subject) -> Result<Option<Reconciliation>> {
+pub(super) async fn reconciliation(
+    store: &Store,
+    subject: Subject,
+) -> Result<Option<Reconciliation>> {
     store
         .record(
             &format!("select {FETCH_COLUMNS} from fetches as t where subject = $1"),

@@ -80,8 +80,10 @@ pub async fn list(
     }
     let mut key_hashes = Vec::new();
     if let Some(key) = &filter.key {
-        let sources =
-            column::<String>(&store.rows("select name from sources", Params::new()).await?, "name")?;
+        let sources = column::<String>(
+            &store.rows("select name from sources", Params::new()).await?,
+            "name",
+        )?;
         key_hashes.extend(sources.iter().map(|source| key_hash(source, key)));
         if key_hashes.is_empty() {
             return Ok(Page { items: Vec::new(), next: None });
@@ -98,7 +100,10 @@ pub async fn list(
         .and("t.status = ?", filter.status)
         .and("t.reason = ?", filter.reason)
         .and("t.state = ?", filter.state.as_ref())
-        .and_any("t.id = any(array(select event_id from event_keys where key_hash = any(?)))", key_hashes)
+        .and_any(
+            "t.id = any(array(select event_id from event_keys where key_hash = any(?)))",
+            key_hashes,
+        )
         .and_if(filter.retrying == Some(true), retrying)
         .and_if(filter.retrying == Some(false), &format!("not {retrying}"))
         .page(store, EVENT_COLUMNS, paging.limit)
@@ -107,7 +112,10 @@ pub async fn list(
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Event>> {
     store
-        .record(&format!("select {EVENT_COLUMNS} from events as t where id = $1"), Params::new().one(id))
+        .record(
+            &format!("select {EVENT_COLUMNS} from events as t where id = $1"),
+            Params::new().one(id),
+        )
         .await
 }
 

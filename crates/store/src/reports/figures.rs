@@ -54,14 +54,16 @@ impl Record for Stats {
 pub async fn stats(store: &Store, source: Option<&str>) -> Result<Stats> {
     let count = |measure, label, name| {
         format!(
-            "coalesce(sum(n) filter (where measure = '{measure}' and label = '{label}'), 0)::bigint as {name}"
+            "coalesce(sum(n) filter (where measure = '{measure}' and label = '{label}'), 0)::bigint
+             as {name}"
         )
     };
     let events = ["pending", "held", "applied", "ignored", "failed", "review"]
         .map(|status| count("event", status, status));
     let effects = ["delivered", "dead", "skipped"].map(|status| count("effect", status, status));
     let sql = format!(
-        "select {}, {}, {} from current_counts where measure in ('event', 'effect') and ($1 is null or source = $1)",
+        "select {}, {}, {} from current_counts
+         where measure in ('event', 'effect') and ($1 is null or source = $1)",
         events.join(", "),
         effects.join(", "),
         count("effect", "pending", "effects_pending"),
@@ -93,7 +95,8 @@ pub struct Unknowns {
 pub async fn unknowns(store: &Store, source: Option<&str>) -> Result<Unknowns> {
     let sql = "
         select source, nullif(detail, '') as kind, label as value, n as count from current_counts
-        where measure = $1 and ($2 is null or source = $2) and n > 0 order by n desc, source, label limit 1000";
+        where measure = $1 and ($2 is null or source = $2) and n > 0
+        order by n desc, source, label limit 1000";
     let of = |measure| store.records(sql, Params::new().one(measure).one(source));
     Ok(Unknowns { types: of("unknown_type").await?, states: of("unknown_state").await? })
 }
@@ -131,29 +134,46 @@ record! {
 
 /// A source's figures for `steps` spans of `step`, of which the last is running now, and for all of
 /// them together, which comes first.
-pub async fn series(store: &Store, source: &str, step: Duration, steps: usize) -> Result<Vec<Figures>> {
+pub async fn series(
+    store: &Store,
+    source: &str,
+    step: Duration,
+    steps: usize,
+) -> Result<Vec<Figures>> {
     let sql = "
         with spans as (
-            select date_bin(make_interval(secs => $2), now(), 'epoch') - back * make_interval(secs => $2) as at
+            select date_bin(make_interval(secs => $2), now(), 'epoch')
+                   - back * make_interval(secs => $2) as at
             from generate_series(0, $3 - 1) as back
         ), sums as (
             select min(at) as at, grouping(at) as whole,
-                   sum(n) filter (where name = 'requests') as requests, sum(n) filter (where name = 'errors') as errors,
-                   sum(n) filter (where name = 'refused') as refused, sum(n) filter (where name = 'duplicates') as duplicates,
-                   sum(n) filter (where name = 'decided') as decided, sum(n) filter (where name = 'event:applied') as applied,
-                   sum(n) filter (where name = 'reason:late') as late, sum(n) filter (where name = 'event:review') as review,
-                   sum(n) filter (where name = 'event:failed') as failed, sum(n) filter (where name = 'flag:gap') as gaps,
-                   sum(n) filter (where name = 'lag_millis') as lag, max(highest) filter (where name = 'queue_age_millis') as queue_age
+                   sum(n) filter (where name = 'requests') as requests,
+                   sum(n) filter (where name = 'errors') as errors,
+                   sum(n) filter (where name = 'refused') as refused,
+                   sum(n) filter (where name = 'duplicates') as duplicates,
+                   sum(n) filter (where name = 'decided') as decided,
+                   sum(n) filter (where name = 'event:applied') as applied,
+                   sum(n) filter (where name = 'reason:late') as late,
+                   sum(n) filter (where name = 'event:review') as review,
+                   sum(n) filter (where name = 'event:failed') as failed,
+                   sum(n) filter (where name = 'flag:gap') as gaps,
+                   sum(n) filter (where name = 'lag_millis') as lag,
+                   max(highest) filter (where name = 'queue_age_millis') as queue_age
             from spans left join lateral (
                 select name, sum(n) as n, max(n) as highest from activity
-                where source = $1 and minute >= at and minute < at + make_interval(secs => $2) group by name) as figures on true
+                where source = $1 and minute >= at and minute < at + make_interval(secs => $2)
+                group by name) as figures on true
             group by rollup (at)
         )
-        select at, coalesce(requests, 0)::bigint as requests, coalesce(errors, 0)::bigint as errors, coalesce(refused, 0)::bigint as refused,
-               coalesce(duplicates, 0)::bigint as duplicates, coalesce(decided, 0)::bigint as decided, coalesce(applied, 0)::bigint as applied,
-               coalesce(late, 0)::bigint as late, coalesce(review, 0)::bigint as review, coalesce(failed, 0)::bigint as failed,
-               coalesce(gaps, 0)::bigint as gaps, (coalesce(errors, 0) / requests)::float8 as error_rate,
-               (coalesce(lag, 0) / decided / 1000)::float8 as lag_seconds, coalesce(queue_age, 0)::float8 / 1000 as queue_age_seconds
+        select at, coalesce(requests, 0)::bigint as requests,
+               coalesce(errors, 0)::bigint as errors, coalesce(refused, 0)::bigint as refused,
+               coalesce(duplicates, 0)::bigint as duplicates,
+               coalesce(decided, 0)::bigint as decided, coalesce(applied, 0)::bigint as applied,
+               coalesce(late, 0)::bigint as late, coalesce(review, 0)::bigint as review,
+               coalesce(failed, 0)::bigint as failed, coalesce(gaps, 0)::bigint as gaps,
+               (coalesce(errors, 0) / requests)::float8 as error_rate,
+               (coalesce(lag, 0) / decided / 1000)::float8 as lag_seconds,
+               coalesce(queue_age, 0)::float8 / 1000 as queue_age_seconds
         from sums order by whole desc, at";
     records(&store.report(sql, Params::new().one(source).one(step).one(steps)).await?)
 }

@@ -41,5 +41,8 @@ pub async fn list(
 
 /// Whether the settings have ever had this source.
 pub async fn knows_source(store: &Store, name: &str) -> Result<bool> {
-    Ok(!store.rows("select from sources where name = $1", Params::new().one(name)).await?.is_empty())
+    Ok(!store
+        .rows("select from sources where name = $1", Params::new().one(name))
+        .await?
+        .is_empty())
 }

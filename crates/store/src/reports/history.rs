@@ -97,8 +97,11 @@ pub async fn read(store: &Store, subject: Subject, paging: Paging) -> Result<Opt
     if entity.is_none() && page.items.is_empty() {
         return Ok(None);
     }
-    let mut places: Vec<_> =
-        page.items.iter().filter_map(|item| Some((&item.place.as_ref()?.0, item.arrival.event.id))).collect();
+    let mut places: Vec<_> = page
+        .items
+        .iter()
+        .filter_map(|item| Some((&item.place.as_ref()?.0, item.arrival.event.id)))
+        .collect();
     places.sort();
     let logical_order = places.into_iter().map(|(_, id)| id).collect();
 
@@ -123,10 +126,16 @@ pub async fn read(store: &Store, subject: Subject, paging: Paging) -> Result<Opt
     }))
 }
 
-async fn evidence(store: &Store, subject: Subject, (from, before): (Uuid, Uuid)) -> Result<Vec<Evidence>> {
+async fn evidence(
+    store: &Store,
+    subject: Subject,
+    (from, before): (Uuid, Uuid),
+) -> Result<Vec<Evidence>> {
     let sql = "
-        select t.*, t.type as evidence_type, job.requested_by, job.reason, exists (select from payloads where id = t.id offset 0) as has_body
-        from (select * from evidence where subject = $1 and id >= $2 and id < $3 order by turn desc limit 1000) as t
+        select t.*, t.type as evidence_type, job.requested_by, job.reason,
+               exists (select from payloads where id = t.id offset 0) as has_body
+        from (select * from evidence where subject = $1 and id >= $2 and id < $3
+              order by turn desc limit 1000) as t
         left join jobs as job on job.id = t.job_id order by t.turn";
     store.records(sql, Params::new().one(subject).one(from).one(before)).await
 }

@@ -65,9 +65,16 @@ pub async fn get(store: &Store, id: Uuid) -> Result<Option<Job>> {
 }
 
 /// In the order in which the job works.
-pub async fn items(store: &Store, job: Uuid, filter: &ItemFilter, paging: Paging) -> Result<Page<JobItem>> {
+pub async fn items(
+    store: &Store,
+    job: Uuid,
+    filter: &ItemFilter,
+    paging: Paging,
+) -> Result<Page<JobItem>> {
     let columns = "
-        t.*, case when kind is not null and entity_id is not null then array[kind, entity_id] end as entity,
+        t.*,
+        case when kind is not null and entity_id is not null then array[kind, entity_id] end
+            as entity,
         (select id from events where id = t.subject and t.entity_id is null) as event_id";
     Search::by_subject("job_items", paging.after)
         .and("t.job_id = ?", Some(job))

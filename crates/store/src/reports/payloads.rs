@@ -27,12 +27,15 @@ fn body(row: Option<Row>) -> Result<Kept<Vec<u8>>> {
 }
 
 pub async fn delivery_body(tx: &mut Tx, id: Uuid) -> Result<Kept<Vec<u8>>> {
-    let sql = "select (select body from payloads where id = $1) as body from deliveries where id = $1";
+    let sql =
+        "select (select body from payloads where id = $1) as body from deliveries where id = $1";
     body(tx.row(sql, Params::new().one(id)).await?)
 }
 
 pub async fn delivery_headers(tx: &mut Tx, id: Uuid) -> Result<Kept<Headers>> {
-    let sql = "select (select coalesce(headers, '') from payloads where id = $1) as body from deliveries where id = $1";
+    let sql = "
+        select (select coalesce(headers, '') from payloads where id = $1) as body from deliveries
+        where id = $1";
     Ok(match body(tx.row(sql, Params::new().one(id)).await?)? {
         Kept::Yes(lines) => Kept::Yes(Headers::from_lines(&String::from_utf8_lossy(&lines))),
         Kept::Gone => Kept::Gone,
@@ -43,8 +46,11 @@ pub async fn delivery_headers(tx: &mut Tx, id: Uuid) -> Result<Kept<Headers>> {
 /// As JSON: its own part of a batch, or what a form said.
 pub async fn event(tx: &mut Tx, id: Uuid) -> Result<Kept<Vec<u8>>> {
     body(
-        tx.row(&format!("select {PAYLOAD} as body from events as e where id = $1"), Params::new().one(id))
-            .await?,
+        tx.row(
+            &format!("select {PAYLOAD} as body from events as e where id = $1"),
+            Params::new().one(id),
+        )
+        .await?,
     )
 }
 
@@ -61,13 +67,19 @@ pub async fn effect(tx: &mut Tx, id: Uuid) -> Result<Kept<Vec<u8>>> {
 
 /// What the provider's API said.
 pub async fn answer(tx: &mut Tx, id: Uuid) -> Result<Kept<Vec<u8>>> {
-    let sql = "select (select body from payloads where id = $1) as body from evidence where id = $1 and type = 'answer'";
+    let sql = "
+        select (select body from payloads where id = $1) as body from evidence
+        where id = $1 and type = 'answer'";
     body(tx.row(sql, Params::new().one(id)).await?)
 }
 
 /// An effect's attempts, with the start of each answer.
 pub async fn attempts(tx: &mut Tx, effect: Uuid) -> Result<Vec<Answered>> {
-    tx.rows(ATTEMPTS, Params::new().one(effect).one(true)).await?.iter().map(Answered::from_row).collect()
+    tx.rows(ATTEMPTS, Params::new().one(effect).one(true))
+        .await?
+        .iter()
+        .map(Answered::from_row)
+        .collect()
 }
 
 /// An entity with its data.

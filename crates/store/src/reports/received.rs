@@ -36,8 +36,9 @@ record! {
 }
 
 pub(super) const DELIVERY_COLUMNS: &str = "
-    t.id, t.source, t.environment, t.received_at, t.status, t.problem, t.provider_id, t.key_id, t.handler_version, t.size,
-    encode(t.sha256, 'hex') as sha256, exists (select from payloads where id = t.id offset 0) as has_body";
+    t.id, t.source, t.environment, t.received_at, t.status, t.problem, t.provider_id, t.key_id,
+    t.handler_version, t.size, encode(t.sha256, 'hex') as sha256,
+    exists (select from payloads where id = t.id offset 0) as has_body";
 
 record! {
     #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -68,12 +69,15 @@ record! {
 }
 
 pub(super) const EVENT_COLUMNS: &str = "
-    t.*, t.type as event_type, case when t.kind is not null and t.entity_id is not null then array[t.kind, t.entity_id] end as entity";
+    t.*, t.type as event_type,
+    case when t.kind is not null and t.entity_id is not null
+         then array[t.kind, t.entity_id] end as entity";
 
 pub(super) async fn deliveries_of(store: &Store, event: Uuid) -> Result<Vec<Delivery>> {
     let sql = format!(
         "select {DELIVERY_COLUMNS} from deliveries as t
-         where id = any(delivery_of($1) || array(select delivery_id from repeats where event_id = $1 order by delivery_id limit 999))
+         where id = any(delivery_of($1) || array(
+             select delivery_id from repeats where event_id = $1 order by delivery_id limit 999))
          order by t.id <> delivery_of($1), t.id"
     );
     store.records(&sql, Params::new().one(event)).await
@@ -81,7 +85,8 @@ pub(super) async fn deliveries_of(store: &Store, event: Uuid) -> Result<Vec<Deli
 
 pub(super) async fn events_of(store: &Store, delivery: Uuid) -> Result<Vec<Event>> {
     let sql = format!(
-        "select {EVENT_COLUMNS} from events as t where id > $1 and id <= last_event_of($1) order by id limit 1000"
+        "select {EVENT_COLUMNS} from events as t where id > $1 and id <= last_event_of($1)
+         order by id limit 1000"
     );
     store.records(&sql, Params::new().one(delivery)).await
 }

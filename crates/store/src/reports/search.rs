@@ -1,9 +1,9 @@
 //! One page of a table's rows that match any mix of filters.
 //!
-//! An index for each mix would cost more disk than the events, and the planner, left alone, walks the
-//! whole table in order when the matches are many but old. So a search first looks at the rows that
-//! come next, which fills a page if matches are common there. Failing that it finds all matches, by
-//! whichever index fits, and sorts them.
+//! An index for each mix would cost more disk than the events, and the planner, left alone, walks
+//! the whole table in order when the matches are many but old. So a search first looks at the rows
+//! that come next, which fills a page if matches are common there. Failing that it finds all
+//! matches, by whichever index fits, and sorts them.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -67,12 +67,20 @@ impl<'a> Search<'a> {
     }
 
     fn new(table: &'static str, order: Order) -> Self {
-        Self { table, order, range: "true".into(), filter: "true".into(), params: Params::new(), bound: 0 }
+        Self {
+            table,
+            order,
+            range: "true".into(),
+            filter: "true".into(),
+            params: Params::new(),
+            bound: 0,
+        }
     }
 
     /// For a table whose ids tell when its rows were made.
     pub fn between(self, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
-        self.within("t.id >= ?", since.map(ids::first_at)).within("t.id < ?", until.map(ids::first_at))
+        self.within("t.id >= ?", since.map(ids::first_at))
+            .within("t.id < ?", until.map(ids::first_at))
     }
 
     fn within(mut self, condition: &str, value: Option<impl Value + 'a>) -> Self {
@@ -116,7 +124,12 @@ impl<'a> Search<'a> {
         format!(" and ({})", condition.replace('?', &format!("${}", self.bound)))
     }
 
-    pub async fn page<R: Record>(self, store: &Store, columns: &str, limit: usize) -> Result<Page<R>> {
+    pub async fn page<R: Record>(
+        self,
+        store: &Store,
+        columns: &str,
+        limit: usize,
+    ) -> Result<Page<R>> {
         // One more than the page tells whether there is another.
         let sql = self.statement(columns, limit + 1);
         let mut rows = store.report(&sql, self.params).await?;
@@ -135,26 +148,33 @@ impl<'a> Search<'a> {
             Order::OldestFirst => "t.id",
             Order::BySubject => {
                 return format!(
-                    "select t.subject::text as page_key, {columns} from {table} as t where {range} and {filter} order by t.subject limit {wanted}"
+                    "select t.subject::text as page_key, {columns} from {table} as t
+                     where {range} and {filter} order by t.subject limit {wanted}"
                 );
             }
         };
         format!(
             "with near as materialized (
-                 select id from (select * from {table} as t where {range} order by {order} limit {NEAR}) as t where {filter} limit {wanted}
+                 select id
+                 from (select * from {table} as t where {range} order by {order} limit {NEAR}) as t
+                 where {filter} limit {wanted}
              ), found as (
                  select id from near where (select count(*) from near) = {wanted}
                  union all
-                 (select id from (select * from {table} as t where {range} and {filter} offset 0) as t
+                 (select id
+                  from (select * from {table} as t where {range} and {filter} offset 0) as t
                   where (select count(*) from near) < {wanted} order by {order} limit {wanted})
              )
-             select t.id::text as page_key, {columns} from {table} as t where t.id = any(array(select id from found)) order by {order}"
+             select t.id::text as page_key, {columns} from {table} as t
+             where t.id = any(array(select id from found)) order by {order}"
         )
     }
 
     pub async fn count(self, store: &Store) -> Result<i64> {
-        let sql =
-            format!("select count(*) from {} as t where {} and {}", self.table, self.range, self.filter);
+        let sql = format!(
+            "select count(*) from {} as t where {} and {}",
+            self.table, self.range, self.filter
+        );
         store.report(&sql, self.params).await?.first().map_or(Ok(0), |row| row.get("count"))
     }
 }

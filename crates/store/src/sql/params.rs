@@ -23,7 +23,8 @@ pub(crate) trait BatchRow<'a>: Sized {
     fn arrays(rows: impl Iterator<Item = Self>) -> Vec<Param<'a>>;
 }
 
-/// Defines a struct whose fields reach SQL under their own names, so that their order means nothing.
+/// Defines a struct whose fields reach SQL under their own names, so that their order means
+/// nothing.
 macro_rules! batch {
     ($(#[$meta:meta])* $visibility:vis struct $name:ident $(<$life:lifetime>)? {
         $($(#[$field_meta:meta])* $field_visibility:vis $field:ident: $kind:ty),* $(,)?
@@ -75,9 +76,13 @@ impl<'a> Params<'a> {
         self
     }
 
-    /// In a statement, `$NAME` is these rows as the table `NAME`, with their `place` counted from 1.
-    /// A function gets each column as its argument `NAME_COLUMN`.
-    pub fn batch<R: BatchRow<'a>>(mut self, name: &'static str, rows: impl IntoIterator<Item = R>) -> Self {
+    /// In a statement, `$NAME` is these rows as the table `NAME`, with their `place` counted from
+    /// 1. A function gets each column as its argument `NAME_COLUMN`.
+    pub fn batch<R: BatchRow<'a>>(
+        mut self,
+        name: &'static str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
         self.batches.push(Batch { name, columns: R::COLUMNS, arrays: R::arrays(rows.into_iter()) });
         self
     }
@@ -87,8 +92,10 @@ impl<'a> Params<'a> {
         let (mut sql, mut numbers) = (Cow::from(sql), self.values.len() + 1..);
         for Batch { name, columns, .. } in &self.batches {
             let arrays = numbers.by_ref().take(columns.len()).join(", $");
-            let table =
-                format!("unnest(${arrays}) with ordinality as {name} ({}, place)", columns.join(", "));
+            let table = format!(
+                "unnest(${arrays}) with ordinality as {name} ({}, place)",
+                columns.join(", ")
+            );
             sql = sql.replace(&format!("${name}"), &table).into();
         }
         sql

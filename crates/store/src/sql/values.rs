@@ -1,7 +1,7 @@
 //! Rust's types as PostgreSQL's, and back.
 //!
-//! All text passes through here, and is escaped here: PostgreSQL's `text` cannot hold NUL, and an id
-//! from a provider can.
+//! All text passes through here, and is escaped here: PostgreSQL's `text` cannot hold NUL, and an
+//! id from a provider can.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -63,7 +63,8 @@ convert! {
     u64 as i64: INT8 INT8_ARRAY, |n| i64::try_from(n).unwrap_or(i64::MAX), |n| u64::try_from(n).ok();
     usize as i32: INT4 INT4_ARRAY, |n| i32::try_from(n).unwrap_or(i32::MAX), |n| usize::try_from(n).ok();
     Subject as Uuid: UUID UUID_ARRAY, |subject: Subject| subject.0, |id| Some(Subject(id));
-    // In seconds: `make_interval(secs => $1)` on the way in, `date_part('epoch', …)` on the way out.
+    // In seconds: `make_interval(secs => $1)` on the way in, `date_part('epoch', …)` on the way
+    // out.
     Duration as f64: FLOAT8 FLOAT8_ARRAY, |span: Duration| span.as_secs_f64(), |seconds: f64| Duration::try_from_secs_f64(seconds.max(0.0)).ok();
     Position as Vec<u8>: BYTEA BYTEA_ARRAY, |at: Position| at.to_sort_key().to_vec(), |key: Vec<u8>| key.try_into().ok().map(Position::from_sort_key);
     Bytea as Vec<u8>: BYTEA BYTEA_ARRAY, |bytes: Bytea| bytes.0, |bytes| Some(Bytea(bytes));

@@ -45,7 +45,8 @@ pub async fn run(
             }
             Err(failure) => failure,
         };
-        let Some(next) = context.stop.run_until_cancelled(broker.reconnect(NAME, failure)).await else {
+        let Some(next) = context.stop.run_until_cancelled(broker.reconnect(NAME, failure)).await
+        else {
             return;
         };
         link = Ok(next);
@@ -101,7 +102,9 @@ impl Applier {
     }
 
     async fn run(mut self, context: &Context, leave: &CancellationToken) -> Result<()> {
-        while let Some((batch, receipt)) = leave.run_until_cancelled(self.next_batch()).await.transpose()? {
+        while let Some((batch, receipt)) =
+            leave.run_until_cancelled(self.next_batch()).await.transpose()?
+        {
             let left = loop {
                 match apply(context, &batch).await {
                     Ok(left) => break left,
@@ -114,7 +117,8 @@ impl Applier {
             self.subscription.ack(receipt).await?;
             self.unfinished.extend(left.more);
             self.busy_tries = if left.busy.is_empty() { 0 } else { self.busy_tries + 1 };
-            self.busy = if self.busy_tries.is_multiple_of(BUSY_TRIES) { Vec::new() } else { left.busy };
+            self.busy =
+                if self.busy_tries.is_multiple_of(BUSY_TRIES) { Vec::new() } else { left.busy };
             if self.unfinished.is_empty() && batch.len() < BATCH / 2 {
                 linger(batch.len()).await;
             }
@@ -122,7 +126,8 @@ impl Applier {
         Ok(())
     }
 
-    /// New messages share each batch with what is unfinished. It waits only if there is nothing else to do.
+    /// New messages share each batch with what is unfinished. It waits only if there is nothing
+    /// else to do.
     async fn next_batch(&mut self) -> Result<(Vec<Subject>, Receipt)> {
         let room = BATCH - (self.unfinished.len() + self.busy.len()).min(BATCH / 2);
         let receive = self.subscription.receive(room);

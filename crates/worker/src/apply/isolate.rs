@@ -1,4 +1,5 @@
-//! Commits a round, and keeps a subject that fails or is blocked from holding up the others in its batch.
+//! Commits a round, and keeps a subject that fails or is blocked from holding up the others in its
+//! batch.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -19,8 +20,8 @@ pub struct Left {
     pub more: Vec<Subject>,
     /// Another transaction has their lock.
     pub busy: Vec<Subject>,
-    /// They need a row or a table that another transaction holds. Each try costs a wait, so they are
-    /// left to the sweep.
+    /// They need a row or a table that another transaction holds. Each try costs a wait, so they
+    /// are left to the sweep.
     pub blocked: Vec<Subject>,
 }
 
@@ -39,12 +40,15 @@ pub async fn apply(context: &Context, subjects: &[Subject]) -> Result<Left> {
                 left.more.extend(rest.more);
                 left.busy.extend(rest.busy);
             }
-            (Err(error), _) if error.remedy() == Remedy::AwaitServer || context.stop.is_cancelled() => {
+            (Err(error), _)
+                if error.remedy() == Remedy::AwaitServer || context.stop.is_cancelled() =>
+            {
                 return Err(error);
             }
             (Err(error), [subject]) => {
                 context.warn(Task::Applying, &error);
-                // The same lock may be in the way of this note. The work is overdue soon in any case.
+                // The same lock may be in the way of this note. The work is overdue soon in any
+                // case.
                 let _ = note_blocked(context, *subject, &error).await;
                 left.blocked.push(*subject);
             }
@@ -114,7 +118,8 @@ async fn blame(context: &Context, subject: Subject, error: &Error) -> Result<()>
         unit.announce();
         return Ok(());
     }
-    tracing::warn!(event = %queued.event_id, failures = queued.failures + 1, "an event will be tried again: {cause}");
+    tracing::warn!(event = %queued.event_id, failures = queued.failures + 1, "an event will be \
+        tried again: {cause}");
     outbox::retry_later(&mut tx, &queued, wait.unwrap_or(backoff.max), &cause).await?;
     tx.commit().await
 }

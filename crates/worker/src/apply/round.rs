@@ -20,13 +20,15 @@ use crate::context::{Context, Task, off_runtime};
 use crate::handlers::kind_of;
 use crate::unit_of_work::{LockedEntity, UnitOfWork};
 
-/// About how many events one round decides, and how many bytes of their payloads and of large entities it reads.
+/// About how many events one round decides, and how many bytes of their payloads and of large
+/// entities it reads.
 const EVENTS: usize = 1024;
 const PAYLOAD_BYTES: usize = 4 << 20;
 const ENTITY_BYTES: usize = 8 << 20;
 /// No subject's share begins after this time.
 pub const TIME: Duration = Duration::from_millis(250);
-/// A subject's share ends with the event that takes it past this time, or past this many bytes of effects.
+/// A subject's share ends with the event that takes it past this time, or past this many bytes of
+/// effects.
 const SHARE_TIME: Duration = Duration::from_millis(50);
 const SHARE_BYTES: usize = 4 << 20;
 /// How long work that is left to a newer release rests before this one looks at it again.
@@ -89,14 +91,18 @@ impl Round {
     ) -> Result<(Vec<SubjectShare>, Vec<Subject>)> {
         let per_subject = if self.singly { 1 } else { (EVENTS / subjects.len()).clamp(4, 256) };
         let mut queues: IndexMap<Subject, Vec<Pending>> = IndexMap::new();
-        for pending in outbox::load(tx, subjects, Portion { per_subject, bytes: PAYLOAD_BYTES }).await? {
+        for pending in
+            outbox::load(tx, subjects, Portion { per_subject, bytes: PAYLOAD_BYTES }).await?
+        {
             queues.entry(pending.ticket.subject).or_default().push(pending);
         }
-        let fits = |queue: &mut Vec<Pending>| queue.first().is_some_and(|pending| pending.event.is_some());
+        let fits =
+            |queue: &mut Vec<Pending>| queue.first().is_some_and(|pending| pending.event.is_some());
         let mut waiting: Vec<_> =
             queues.extract_if(.., |_, queue| !fits(queue)).map(|(subject, _)| subject).collect();
         let mut known =
-            entities::load_within(tx, &queues.keys().copied().collect::<Vec<_>>(), ENTITY_BYTES).await?;
+            entities::load_within(tx, &queues.keys().copied().collect::<Vec<_>>(), ENTITY_BYTES)
+                .await?;
 
         let mut shares = Vec::new();
         for (subject, queue) in queues {
@@ -115,7 +121,8 @@ impl Round {
             };
             match share.prepare(context, tx, stored, queue).await {
                 Ok(share) => shares.push(share),
-                // Here and not by halving the batch, because during an upgrade a whole source may be so.
+                // Here and not by halving the batch, because during an upgrade a whole source may
+                // be so.
                 Err(error) if error.remedy() == Remedy::LeaveToNewer => {
                     context.warn(Task::Applying, &error);
                     outbox::defer(tx, subject, LEFT_FOR, &error.to_string()).await?;
@@ -132,15 +139,17 @@ impl Round {
         for (queued, mut stored, handler) in events.by_ref() {
             stored.event.reading.defect = self.defect.clone().or(stored.event.reading.defect);
             if let Some(((kind, id), handler)) = stored.event.reading.entity().zip(handler) {
-                let locked =
-                    share.locked.get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
+                let locked = share
+                    .locked
+                    .get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
                 let step = locked.entity().decide(kind_of(&handler, kind)?, &stored.event);
                 unit.note(Some(locked), Some(&stored), step);
             } else {
                 unit.note(None, Some(&stored), decide_alone(&stored.event));
             }
             unit.dequeue(queued);
-            let is_over = began.elapsed() > SHARE_TIME || unit.bytes_made() - made_before >= SHARE_BYTES;
+            let is_over =
+                began.elapsed() > SHARE_TIME || unit.bytes_made() - made_before >= SHARE_BYTES;
             if is_over || share.locked.as_ref().is_some_and(LockedEntity::lets_others_through) {
                 break;
             }
@@ -165,14 +174,18 @@ impl SubjectShare {
                 break;
             };
             let handler = match stored.event.reading.entity() {
-                Some(_) => Some(context.handlers.get(tx, &stored.source, &stored.handler_version).await?),
+                Some(_) => {
+                    Some(context.handlers.get(tx, &stored.source, &stored.handler_version).await?)
+                }
                 None => None,
             };
             self.events.push((queued, stored, handler));
         }
         if self.locked.is_none() {
-            let events =
-                self.events.iter().filter_map(|(_, stored, handler)| Some((stored, handler.as_deref()?)));
+            let events = self
+                .events
+                .iter()
+                .filter_map(|(_, stored, handler)| Some((stored, handler.as_deref()?)));
             let moved = corrected::move_events(context, tx, self.subject, events.collect()).await?;
             self.events.retain(|(queued, ..)| !moved.contains(&queued.event_id));
         }

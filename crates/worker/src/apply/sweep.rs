@@ -27,7 +27,8 @@ async fn pass(context: &Context) -> Result<()> {
     while !context.stop.is_cancelled() {
         let (mut subjects, next) = outbox::overdue(&context.store, after, BATCH).await?;
         subjects.retain(|subject| !blocked.contains(subject));
-        let left = if subjects.is_empty() { Left::default() } else { apply(context, &subjects).await? };
+        let left =
+            if subjects.is_empty() { Left::default() } else { apply(context, &subjects).await? };
         let taken = subjects.len() - left.busy.len() - left.blocked.len();
         context.metrics.swept.inc_by(taken as u64);
         blocked.extend(left.blocked);

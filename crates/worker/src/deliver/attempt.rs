@@ -26,8 +26,10 @@ impl Target {
         let (body, _memory) = match leased.body.take() {
             Some(body) => (Ok(Some(body)), None),
             None => {
-                let share =
-                    self.memory.acquire_many(leased.size.div_ceil(1024).min(LARGE_BODIES) as u32).await;
+                let share = self
+                    .memory
+                    .acquire_many(leased.size.div_ceil(1024).min(LARGE_BODIES) as u32)
+                    .await;
                 (load(&context, id).await, share.ok())
             }
         };
@@ -77,10 +79,18 @@ impl Target {
         };
         let destination = self.name.as_str();
         context.metrics.attempts.with_label_values(&[destination, label]).inc();
-        context.metrics.call_seconds.with_label_values(&[destination]).observe(duration.as_secs_f64());
+        context
+            .metrics
+            .call_seconds
+            .with_label_values(&[destination])
+            .observe(duration.as_secs_f64());
         match status {
-            EffectStatus::Dead => tracing::error!(destination, effect = %id, error, "an effect is dead"),
-            _ => tracing::debug!(destination, effect = %id, error, outcome = label, "an attempt ended"),
+            EffectStatus::Dead => {
+                tracing::error!(destination, effect = %id, error, "an effect is dead")
+            }
+            _ => {
+                tracing::debug!(destination, effect = %id, error, outcome = label, "an attempt ended")
+            }
         }
         if let Some(observer) = &context.observer {
             let (destination, failures) = (destination.into(), leased.failures);

@@ -1,14 +1,14 @@
 //! Keeps one destination's slots busy.
 //!
-//! Calls run while the dispatcher talks to the database, but it has only one operation there at a time,
-//! so it always knows exactly which lanes it holds.
+//! Calls run while the dispatcher talks to the database, but it has only one operation there at a
+//! time, so it always knows exactly which lanes it holds.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, OptionFuture, join};
 use hookrail_core::event::Subject;
 use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
@@ -69,9 +69,10 @@ pub async fn run(context: Arc<Context>, target: Arc<Target>, stop: CancellationT
         succeeded: false,
     };
     let overdue = stop.cancelled().then(|()| tokio::time::sleep(GRACE));
-    let unblocked = unblock(dispatcher.context.clone(), dispatcher.target.clone());
+    let unblocked =
+        stop.run_until_cancelled(unblock(dispatcher.context.clone(), dispatcher.target.clone()));
     tokio::select! {
-        _ = async { tokio::join!(dispatcher.work(&stop), stop.run_until_cancelled(unblocked)) } => {}
+        _ = join(dispatcher.work(&stop), unblocked) => {}
         () = overdue => {}
     }
     let Dispatcher { context, target, holder, mut calls, .. } = dispatcher;
@@ -124,7 +125,8 @@ impl Dispatcher {
         while self.calls.len() < slots && self.pace.next_call() <= now {
             let Some(leased) = self.waiting.pop_front() else { break };
             self.pace.call_started(slots, now);
-            let (lane, start_by) = ((leased.subject, leased.failures == 0), self.schedule.lease_until());
+            let (lane, start_by) =
+                ((leased.subject, leased.failures == 0), self.schedule.lease_until());
             let attempt = self.target.clone().attempt(self.context.clone(), leased, start_by);
             self.in_flight.insert(self.calls.spawn(attempt).id(), lane);
         }
@@ -132,7 +134,8 @@ impl Dispatcher {
 
     /// A call without an outcome was not made. The next renewal frees its lane.
     fn call_ended(&mut self, call: Id, finished: Option<Finished>) {
-        let Some(((subject, is_first), finished)) = self.in_flight.remove(&call).zip(finished) else {
+        let Some(((subject, is_first), finished)) = self.in_flight.remove(&call).zip(finished)
+        else {
             return;
         };
         let (was_open, now) = (self.pace.is_open(), Instant::now());
@@ -151,7 +154,11 @@ impl Dispatcher {
             if was_open {
                 tracing::info!(destination, "the circuit breaker has closed");
             } else {
-                tracing::warn!(destination, error = finished.error, "the circuit breaker has opened");
+                tracing::warn!(
+                    destination,
+                    error = finished.error,
+                    "the circuit breaker has opened"
+                );
                 self.waiting.clear();
             }
             self.schedule.breaker_changed(now);
@@ -169,7 +176,8 @@ impl Dispatcher {
 
     fn renew(&mut self, began: Instant) -> BoxFuture<'static, Done> {
         let (context, target, holder) = (self.context.clone(), self.target.clone(), self.holder);
-        let lanes = self.started().chain(self.waiting.iter().map(|leased| leased.subject)).collect();
+        let lanes =
+            self.started().chain(self.waiting.iter().map(|leased| leased.subject)).collect();
         let (in_flight, breaker_open) = (self.calls.len(), self.pace.is_open());
         let (last_error, succeeded) = (self.last_error.take(), std::mem::take(&mut self.succeeded));
         Box::pin(async move {
@@ -195,7 +203,8 @@ impl Dispatcher {
         let finished = std::mem::take(&mut self.finished);
         Box::pin(async move {
             let (destination, on_dead) = (&target.name, target.settings.on_dead);
-            let exchange = Exchange { destination, holder, finished: &finished, on_dead, wanted, pick };
+            let exchange =
+                Exchange { destination, holder, finished: &finished, on_dead, wanted, pick };
             let result = async {
                 let mut tx = context.store.begin().await?;
                 let exchanged = exchange.run(&mut tx).await?;
@@ -225,9 +234,11 @@ impl Dispatcher {
                 let (new, busy) = (leased.len() - continued, unrecorded.len());
                 self.schedule.exchanged(Yield { new, continued, busy, is_full }, now);
                 self.finished.extend(unrecorded);
-                // After a lapse of the lease, a lane can be leased again while its call is still out.
+                // After a lapse of the lease, a lane can be leased again while its call is still
+                // out.
                 let started: HashSet<_> = self.started().collect();
-                self.waiting.extend(leased.into_iter().filter(|one| !started.contains(&one.subject)));
+                self.waiting
+                    .extend(leased.into_iter().filter(|one| !started.contains(&one.subject)));
             }
             Done::Exchanged { finished, result: Err(error) } => {
                 self.context.warn(Task::Delivering, &error);

@@ -7,7 +7,8 @@ use hookrail_core::event::Subject;
 use hookrail_core::lane::Pick;
 use hookrail_core::settings::Destination;
 
-/// Effects are leased this far ahead of their calls, so that the slots stay busy between two commits.
+/// Effects are leased this far ahead of their calls, so that the slots stay busy between two
+/// commits.
 const LOOKAHEAD: Duration = Duration::from_millis(50);
 const MOST_AHEAD: usize = 256;
 /// Timers are coarse, so calls that are late by up to this much are made up for.
@@ -32,7 +33,9 @@ pub struct Pace {
 impl Pace {
     pub fn new(settings: &Destination, now: Instant) -> Self {
         Self {
-            rate_per_slot: settings.rate_limit.map(|rate| rate.per_second / f64::from(settings.concurrency)),
+            rate_per_slot: settings
+                .rate_limit
+                .map(|rate| rate.per_second / f64::from(settings.concurrency)),
             next_call: now,
             usual_call: settings.timeout.0.min(LOOKAHEAD),
             threshold: settings.breaker.failures as usize,
@@ -66,14 +69,24 @@ impl Pace {
 
     pub fn call_failed(&mut self, subject: Subject, is_first: bool, took: Duration, now: Instant) {
         self.usual_call = (self.usual_call * 7 + took) / 8;
-        if is_first && !self.is_open() && self.failing.insert(subject) && self.failing.len() >= self.threshold
+        if is_first
+            && !self.is_open()
+            && self.failing.insert(subject)
+            && self.failing.len() >= self.threshold
         {
             self.next_probe = Some(now + self.cooldown);
         }
     }
 
-    /// How many effects to lease now, and which, beside those in flight and those that wait for a slot.
-    pub fn wanted(&self, slots: usize, in_flight: usize, waiting: usize, now: Instant) -> (usize, Pick) {
+    /// How many effects to lease now, and which, beside those in flight and those that wait for a
+    /// slot.
+    pub fn wanted(
+        &self,
+        slots: usize,
+        in_flight: usize,
+        waiting: usize,
+        now: Instant,
+    ) -> (usize, Pick) {
         let free = slots.saturating_sub(in_flight);
         if let Some(next_probe) = self.next_probe {
             let probes = if now >= next_probe && waiting == 0 { free.min(PROBES) } else { 0 };
@@ -82,8 +95,9 @@ impl Pace {
         let ahead = (slots as f64 * LOOKAHEAD.div_duration_f64(self.usual_call)) as usize;
         let allowed = self.rate_per_slot.map_or(usize::MAX, |rate| {
             let window = (now + LOOKAHEAD).checked_duration_since(self.next_call);
-            window
-                .map_or(0, |window| 1 + (window.min(LOOKAHEAD).as_secs_f64() * rate * slots as f64) as usize)
+            window.map_or(0, |window| {
+                1 + (window.min(LOOKAHEAD).as_secs_f64() * rate * slots as f64) as usize
+            })
         });
         ((free + ahead.min(MOST_AHEAD)).min(allowed).saturating_sub(waiting), Pick::Oldest)
     }
@@ -100,7 +114,8 @@ mod tests {
     use super::*;
 
     fn pace(extra: serde_json::Value, now: Instant) -> Pace {
-        let mut settings = serde_json::json!({ "url": "http://app", "secret": "s", "concurrency": 8 });
+        let mut settings =
+            serde_json::json!({ "url": "http://app", "secret": "s", "concurrency": 8 });
         settings.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
         Pace::new(&serde_json::from_value(settings).unwrap(), now)
     }
@@ -108,7 +123,8 @@ mod tests {
     #[test]
     fn only_first_failures_of_many_entities_open_the_breaker() {
         let now = Instant::now();
-        let mut pace = pace(serde_json::json!({ "breaker": { "failures": 3, "cooldown": "1s" } }), now);
+        let mut pace =
+            pace(serde_json::json!({ "breaker": { "failures": 3, "cooldown": "1s" } }), now);
         let subject = |number| Subject(Uuid::from_u128(number));
         for number in 0..100 {
             pace.call_failed(subject(number % 2), true, Duration::ZERO, now);

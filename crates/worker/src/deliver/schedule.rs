@@ -60,7 +60,8 @@ impl Schedule {
             self.renew_at = now + RENEWAL;
             return Some(Operation::Renew);
         }
-        let has_reason = (has_outcomes && now >= self.record_at) || (has_room && now >= self.look_at);
+        let has_reason =
+            (has_outcomes && now >= self.record_at) || (has_room && now >= self.look_at);
         (has_reason && now >= self.rest_until).then(|| {
             self.look_at = now + POLL;
             Operation::Exchange
@@ -71,8 +72,8 @@ impl Schedule {
         self.lease_until = began + LEASE_LIFE;
     }
 
-    /// Resting gathers new lanes into a larger batch. It would only slow those that go on from one effect
-    /// to the next, and a backlog needs none.
+    /// Resting gathers new lanes into a larger batch. It would only slow those that go on from one
+    /// effect to the next, and a backlog needs none.
     pub fn exchanged(&mut self, Yield { new, continued, busy, is_full }: Yield, now: Instant) {
         self.record_at = if continued + busy > 0 { now } else { now + RECORDING };
         self.rest_until = match (new + continued, busy) {
@@ -119,7 +120,10 @@ mod tests {
     fn exchanging() -> (Schedule, impl Fn(u64) -> Instant) {
         let start = Instant::now();
         let mut schedule = Schedule::new(start);
-        assert_eq!([(); 2].map(|()| schedule.begin(false, true, start)), [Some(Renew), Some(Exchange)]);
+        assert_eq!(
+            [(); 2].map(|()| schedule.begin(false, true, start)),
+            [Some(Renew), Some(Exchange)]
+        );
         (schedule, move |millis| start + Duration::from_millis(millis))
     }
 
@@ -149,11 +153,20 @@ mod tests {
     #[test]
     fn new_effects_and_the_breaker_do_not_wait_and_a_renewal_comes_first() {
         let (mut schedule, at) = exchanging();
-        assert_eq!((schedule.begin(false, true, at(5)), schedule.wake_at(at(0), at(5))), (None, at(100)));
+        assert_eq!(
+            (schedule.begin(false, true, at(5)), schedule.wake_at(at(0), at(5))),
+            (None, at(100))
+        );
         schedule.effects_made(at(5));
         schedule.breaker_changed(at(5));
-        assert_eq!([(); 2].map(|()| schedule.begin(false, true, at(5))), [Some(Renew), Some(Exchange)]);
-        assert_eq!([1004, 1005].map(|time| schedule.begin(false, false, at(time))), [None, Some(Renew)]);
+        assert_eq!(
+            [(); 2].map(|()| schedule.begin(false, true, at(5))),
+            [Some(Renew), Some(Exchange)]
+        );
+        assert_eq!(
+            [1004, 1005].map(|time| schedule.begin(false, false, at(time))),
+            [None, Some(Renew)]
+        );
         schedule.renewed(at(1005));
         assert_eq!(schedule.lease_until(), at(7005));
     }

@@ -26,11 +26,16 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(settings: &Destination, secrets: &dyn SecretReader, client: Client) -> Result<Self, String> {
+    pub fn new(
+        settings: &Destination,
+        secrets: &dyn SecretReader,
+        client: Client,
+    ) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.headers {
             let invalid = || format!("the header {name:?} has characters that HTTP does not allow");
-            let value = HeaderValue::from_str(value.read(secrets)?.expose_secret()).map_err(|_| invalid())?;
+            let value = HeaderValue::from_str(value.read(secrets)?.expose_secret())
+                .map_err(|_| invalid())?;
             headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
         }
         let url = settings.url.read(secrets)?.expose_secret().parse();

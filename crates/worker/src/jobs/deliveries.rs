@@ -15,21 +15,26 @@ const NOT_THERE: ItemOutcome =
     ItemOutcome::Skipped("its events' bytes were purged, or these rules do not find them there");
 
 impl ItemRun<'_, '_> {
-    /// Looks for events in a delivery that could not be read, or that a `reject` policy turned away.
+    /// Looks for events in a delivery that could not be read, or that a `reject` policy turned
+    /// away.
     pub async fn replay_delivery(&mut self, id: Uuid) -> ActionResult {
-        let Some((delivery, _)) = self.read_again(id).await? else { return Ok(Err(ItemOutcome::Nothing)) };
+        let Some((delivery, _)) = self.read_again(id).await? else {
+            return Ok(Err(ItemOutcome::Nothing));
+        };
         let changes = self.take_events(delivery).await?;
         Ok(if changes.changed_events { Ok(changes) } else { Err(ItemOutcome::Nothing) })
     }
 
-    /// Replaces an event that a wrong `split` cut out of its delivery with those that are at its place now.
-    /// Only one without an entity has the subject of its own id; the others are part of a history.
+    /// Replaces an event that a wrong `split` cut out of its delivery with those that are at its
+    /// place now. Only one without an entity has the subject of its own id; the others are part of
+    /// a history.
     pub async fn split_anew(&mut self, subject: Subject) -> ActionResult {
         let miscut = reread::events(self.tx, &[subject.0]).await?.pop();
         let Some(miscut) = miscut.filter(|stored| stored.status != Status::Applied) else {
             return Ok(Err(NOT_THERE));
         };
-        let Some((mut delivery, is_whole)) = self.read_again(ids::delivery_of(subject.0)).await? else {
+        let Some((mut delivery, is_whole)) = self.read_again(ids::delivery_of(subject.0)).await?
+        else {
             return Ok(Err(NOT_THERE));
         };
         // A `split` that finds nothing gives the whole body, which is no better a cut.
@@ -52,8 +57,11 @@ impl ItemRun<'_, '_> {
 
     /// The delivery as the job's rules read it, and whether they turn none of it away.
     async fn read_again(&mut self, id: Uuid) -> Result<Option<(Delivery, bool)>> {
-        let Some(original) = reread::originals(self.tx, &[id]).await?.pop() else { return Ok(None) };
-        let contents = read(&self.handler.rules, &original.request, limits::BODY_BYTES, original.received_at);
+        let Some(original) = reread::originals(self.tx, &[id]).await?.pop() else {
+            return Ok(None);
+        };
+        let contents =
+            read(&self.handler.rules, &original.request, limits::BODY_BYTES, original.received_at);
         let Ok(contents) = contents else { return Ok(None) };
         let delivery = Delivery {
             id,
@@ -76,13 +84,18 @@ impl ItemRun<'_, '_> {
         let subjects = ingest::store_reread(self.tx, delivery).await?;
         let note = format!("{} found in delivery {id}", events(subjects.len()));
         let changed_events = !subjects.is_empty();
-        Ok(Changes { changed_events, note: Some(note), target: self.settle_targets(subjects).await? })
+        Ok(Changes {
+            changed_events,
+            note: Some(note),
+            target: self.settle_targets(subjects).await?,
+        })
     }
 }
 
 /// Of two JSON Pointers.
 fn one_holds_other(a: &str, b: &str) -> bool {
-    let holds =
-        |outer: &str, inner: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
+    let holds = |outer: &str, inner: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
+    };
     holds(a, b) || holds(b, a)
 }

@@ -100,7 +100,8 @@ impl<'v> ItemRun<'_, 'v> {
     /// Decides what is pending for locked subjects, so that the report shows where they end.
     pub async fn settle(&mut self, mut subjects: Vec<Subject>) -> Result<()> {
         for _ in 0..ROUNDS {
-            subjects = Round::default().decide(self.context, self.tx, &mut self.unit, &subjects).await?;
+            subjects =
+                Round::default().decide(self.context, self.tx, &mut self.unit, &subjects).await?;
         }
         Ok(())
     }
@@ -115,7 +116,8 @@ impl<'v> ItemRun<'_, 'v> {
         self.settle(more).await
     }
 
-    /// Decides the events that have moved to other subjects, and gives the first of those as it was.
+    /// Decides the events that have moved to other subjects, and gives the first of those as it
+    /// was.
     pub async fn settle_targets(
         &mut self,
         mut targets: Vec<Subject>,

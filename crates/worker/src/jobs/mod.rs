@@ -32,7 +32,8 @@ pub async fn run(context: Arc<Context>) {
     while context.pause(rest).await {
         let began = Instant::now();
         rest = match step(&context).await {
-            // Live traffic has tasks and connections of its own; the rest leaves it the database too.
+            // Live traffic has tasks and connections of its own; the rest leaves it the database
+            // too.
             Ok(true) => (began.elapsed() / 4).min(IDLE),
             Ok(false) => IDLE,
             Err(error) => {
@@ -86,7 +87,8 @@ async fn advance<'a>(
         Phase::Listing => {
             let kinds: Vec<_> = handler.rules.entities.keys().map(String::as_str).collect();
             let cursor = job.list_more(tx, &kinds).await?;
-            jobs::advance(tx, job.id, cursor.map_or(Phase::Working, |_| Phase::Listing), cursor).await?;
+            jobs::advance(tx, job.id, cursor.map_or(Phase::Working, |_| Phase::Listing), cursor)
+                .await?;
             return Ok(true);
         }
         Phase::Deliveries => {
@@ -105,8 +107,13 @@ async fn advance<'a>(
             break;
         }
         tx.savepoint().await?;
-        let mut item_run =
-            ItemRun { context, tx, job, handler: &handler, unit: UnitOfWork::new(context, Some(job.id)) };
+        let mut item_run = ItemRun {
+            context,
+            tx,
+            job,
+            handler: &handler,
+            unit: UnitOfWork::new(context, Some(job.id)),
+        };
         let (outcome, unit) = (contained(item_run.run(&item)).await, item_run.unit);
         let outcome = match outcome {
             Ok(outcome) => outcome,
@@ -149,7 +156,11 @@ async fn finish_phase(tx: &mut Tx, job: &RunningJob) -> Result<()> {
     if job.cursor.is_some() {
         return jobs::advance(tx, job.id, Phase::Working, None).await;
     }
-    if job.action == Action::Rebuild && job.scope == Scope::default() && !job.dry_run && job.skipped == 0 {
+    if job.action == Action::Rebuild
+        && job.scope == Scope::default()
+        && !job.dry_run
+        && job.skipped == 0
+    {
         handlers::retire_others(tx, &job.source, &job.handler_version).await?;
     }
     tracing::info!(job = %job.id, action = %job.action, changed = job.changed, skipped = job.skipped, "a job is done");

@@ -1,4 +1,5 @@
-//! Computes an entity anew: all its evidence is read again, and taken in the order in which it first was.
+//! Computes an entity anew: all its evidence is read again, and taken in the order in which it
+//! first was.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -17,7 +18,8 @@ use crate::reread::{Reread, pages, read_again, store_readings};
 use crate::unit_of_work::LockedEntity;
 
 const PURGED: ItemOutcome = ItemOutcome::Skipped(
-    "some of its history was purged or erased; if it is wrong, apply its newest event with `hookrail review apply ID`",
+    "some of its history was purged or erased; if it is wrong, apply its newest event with \
+     `hookrail review apply ID`",
 );
 const NOT_FOUND: ItemOutcome =
     ItemOutcome::Skipped("these rules do not find one of its events in its delivery");
@@ -45,7 +47,9 @@ impl Fold<'_> {
 
     /// One piece of evidence may let any number of events through.
     async fn decide_pending(&mut self, tx: &mut Tx) -> Result<()> {
-        while let Some(decided) = self.history.as_mut().and_then(|(_, history)| history.decide_next()) {
+        while let Some(decided) =
+            self.history.as_mut().and_then(|(_, history)| history.decide_next())
+        {
             self.keep(decided);
             tx.keep_alive().await?;
         }
@@ -74,7 +78,8 @@ impl ItemRun<'_, '_> {
 
         let history = self.kind(&stored.kind).map(|kind| (kind, History::new(kind)));
         let (evidence, outcomes, moved) = Default::default();
-        let mut fold = Fold { subject, history, evidence, evidence_after: Some(0), outcomes, moved };
+        let mut fold =
+            Fold { subject, history, evidence, evidence_after: Some(0), outcomes, moved };
         for page in pages(&listed) {
             if let Err(skipped) = self.fold_page(&mut fold, &page).await? {
                 return Ok(Err(skipped));
@@ -86,12 +91,14 @@ impl ItemRun<'_, '_> {
         self.conclude(fold, stored.into()).await.map(Ok)
     }
 
-    /// An event without an entity has no history. It is read again, unless it is a fact that stays one.
+    /// An event without an entity has no history. It is read again, unless it is a fact that stays
+    /// one.
     async fn rebuild_alone(&mut self, subject: Subject, listed: &[reread::Listed]) -> ActionResult {
         let stays_as_it_is = |reread: &Reread| match reread {
             Reread::Read(stored) => {
                 stored.subject == subject
-                    && (stored.status == Status::Applied || stored.reason == Some(Reason::Dismissed))
+                    && (stored.status == Status::Applied
+                        || stored.reason == Some(Reason::Dismissed))
             }
             Reread::NotFound { dismissed } => *dismissed,
             Reread::Purged => false,
@@ -103,7 +110,11 @@ impl ItemRun<'_, '_> {
         self.replay_events(subject, listed).await
     }
 
-    async fn fold_page(&mut self, fold: &mut Fold<'_>, page: &[Uuid]) -> Result<Result<(), ItemOutcome>> {
+    async fn fold_page(
+        &mut self,
+        fold: &mut Fold<'_>,
+        page: &[Uuid],
+    ) -> Result<Result<(), ItemOutcome>> {
         let mut read = Vec::new();
         for reread in read_again(self.tx, self.handler, page).await? {
             match reread {
@@ -133,7 +144,11 @@ impl ItemRun<'_, '_> {
     }
 
     /// Takes the evidence from before this turn.
-    async fn fold_evidence(&mut self, fold: &mut Fold<'_>, before: u64) -> Result<Result<(), ItemOutcome>> {
+    async fn fold_evidence(
+        &mut self,
+        fold: &mut Fold<'_>,
+        before: u64,
+    ) -> Result<Result<(), ItemOutcome>> {
         const PAGE: usize = 16;
         loop {
             if let Some(after) = fold.evidence_after.filter(|_| fold.evidence.is_empty()) {
@@ -143,7 +158,8 @@ impl ItemRun<'_, '_> {
             let Some(evidence) = fold.evidence.pop_front_if(|next| next.turn < before) else {
                 return Ok(Ok(()));
             };
-            // Its row has the new reading by now. One that has left the entity takes the decision with it.
+            // Its row has the new reading by now. One that has left the entity takes the decision
+            // with it.
             let named: Vec<_> =
                 evidence.event_id.filter(|id| fold.outcomes.contains_key(id)).into_iter().collect();
             let event = reread::events(self.tx, &named).await?.pop().map(|stored| stored.event);
@@ -164,13 +180,22 @@ impl ItemRun<'_, '_> {
                         return Ok(Err(PURGED));
                     }
                     // An answer that these rules cannot read is no evidence under them.
-                    let Ok(finding) =
-                        read_finding(kind, reconcile, answer.http_status, &answer.body.unwrap_or_default())
-                    else {
+                    let Ok(finding) = read_finding(
+                        kind,
+                        reconcile,
+                        answer.http_status,
+                        &answer.body.unwrap_or_default(),
+                    ) else {
                         continue;
                     };
                     entity
-                        .take_finding(kind, finding, answer.asked_at_turn, answer.events_pending, evidence.at)
+                        .take_finding(
+                            kind,
+                            finding,
+                            answer.asked_at_turn,
+                            answer.events_pending,
+                            evidence.at,
+                        )
                         .1
                 }
                 _ => continue,
@@ -188,8 +213,9 @@ impl ItemRun<'_, '_> {
         let Fold { subject, history, outcomes, moved, .. } = fold;
         let ahead: Vec<_> =
             history.iter().flat_map(|(_, history)| history.ahead()).map(|(_, id)| id).collect();
-        let step =
-            locked.entity().rebuild_as(history.map_or_else(Entity::default, |(_, history)| history.entity));
+        let step = locked
+            .entity()
+            .rebuild_as(history.map_or_else(Entity::default, |(_, history)| history.entity));
         self.unit.note(Some(&mut locked), None, step);
 
         let (total, mut changed, mut new_facts) = (outcomes.len(), 0, Vec::new());
@@ -212,7 +238,12 @@ impl ItemRun<'_, '_> {
         new_facts.sort();
         for (position, id) in new_facts {
             let previous_state = locked.entity().view().state;
-            let step = Step { notice: Some(EffectType::Fact), position, previous_state, ..Step::default() };
+            let step = Step {
+                notice: Some(EffectType::Fact),
+                position,
+                previous_state,
+                ..Step::default()
+            };
             self.unit.note(Some(&mut locked), reread::events(self.tx, &[id]).await?.first(), step);
             if self.unit.is_full() {
                 self.unit.flush(self.tx).await?;

@@ -35,7 +35,8 @@ impl ItemRun<'_, '_> {
             "counts every further event as newer"
         };
         let replayed = changes.note.map(|note| format!("; {note}")).unwrap_or_default();
-        changes.note = Some(format!("its history was purged, so it kept its content and {how}{replayed}"));
+        changes.note =
+            Some(format!("its history was purged, so it kept its content and {how}{replayed}"));
         Ok(Ok(changes))
     }
 }

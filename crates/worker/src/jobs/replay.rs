@@ -12,15 +12,26 @@ impl ItemRun<'_, '_> {
         self.replay_events(subject, &listed).await
     }
 
-    pub async fn replay_events(&mut self, subject: Subject, listed: &[reread::Listed]) -> ActionResult {
+    pub async fn replay_events(
+        &mut self,
+        subject: Subject,
+        listed: &[reread::Listed],
+    ) -> ActionResult {
         let (mut before, mut targets) = (Vec::new(), Vec::new());
         for page in pages(listed) {
             let read = read_again(self.tx, self.handler, &page).await?;
             let read: Vec<_> = read.into_iter().filter_map(Reread::into_read).collect();
             store_readings(self.tx, self.handler, &read).await?;
-            outbox::requeue(self.tx, &read.iter().map(|stored| stored.event.id).collect::<Vec<_>>()).await?;
-            before.extend(read.iter().map(|stored| (stored.event.id, stored.status, stored.reason)));
-            targets.extend(read.iter().map(|stored| stored.subject).filter(|target| *target != subject));
+            outbox::requeue(
+                self.tx,
+                &read.iter().map(|stored| stored.event.id).collect::<Vec<_>>(),
+            )
+            .await?;
+            before
+                .extend(read.iter().map(|stored| (stored.event.id, stored.status, stored.reason)));
+            targets.extend(
+                read.iter().map(|stored| stored.subject).filter(|target| *target != subject),
+            );
         }
         let unread = listed.len() - before.len();
         if before.is_empty() && unread > 0 {
@@ -31,7 +42,8 @@ impl ItemRun<'_, '_> {
         let target = self.settle_targets(targets).await?;
 
         let changed = reread::changed_outcomes(self.tx, &before).await?;
-        let mut note = format!("{} decided again, {changed} with another outcome", events(before.len()));
+        let mut note =
+            format!("{} decided again, {changed} with another outcome", events(before.len()));
         if unread > 0 {
             note += &format!("; {} could not be read again", events(unread));
         }

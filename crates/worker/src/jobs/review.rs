@@ -18,10 +18,16 @@ const NO_KIND: ItemOutcome = ItemOutcome::Skipped("the rules no longer have its 
 
 impl ItemRun<'_, '_> {
     /// Applies or dismisses the subject's events that are in scope, in order of position.
-    pub async fn decide_events(&mut self, subject: Subject, stored: Option<StoredEntity>) -> ActionResult {
+    pub async fn decide_events(
+        &mut self,
+        subject: Subject,
+        stored: Option<StoredEntity>,
+    ) -> ActionResult {
         let applies = self.job.action == Action::Apply;
-        let (listed, mut locked) =
-            (reread::events_in_scope(self.tx, self.job, subject).await?, stored.map(LockedEntity::from));
+        let (listed, mut locked) = (
+            reread::events_in_scope(self.tx, self.job, subject).await?,
+            stored.map(LockedEntity::from),
+        );
         for page in pages(&listed) {
             for stored in reread::events(self.tx, &page).await? {
                 if applies && stored.payload.is_none() {
@@ -33,7 +39,8 @@ impl ItemRun<'_, '_> {
                     self.unit.note(None, Some(&stored), step_alone(applies));
                     continue;
                 };
-                let locked = locked.get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
+                let locked = locked
+                    .get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
                 let Some(kind) = self.kind(kind) else { return Ok(Err(NO_KIND)) };
                 let (step, evidence_type) = if applies {
                     (locked.entity().apply(kind, &stored.event), EvidenceType::Apply)
@@ -51,20 +58,26 @@ impl ItemRun<'_, '_> {
         let more = self.unit.close(self.tx, locked.into_iter().collect()).await?;
         self.settle(more).await?;
         self.recount(subject).await?;
-        let note = format!("{} {}", events(listed.len()), if applies { "applied" } else { "dismissed" });
+        let note =
+            format!("{} {}", events(listed.len()), if applies { "applied" } else { "dismissed" });
         Ok(Ok(Changes { changed_events: !listed.is_empty(), note: Some(note), target: None }))
     }
 
     pub async fn skip_gaps(&mut self, stored: Option<StoredEntity>) -> ActionResult {
-        let Some(stored) = stored.filter(|stored| stored.entity.flags().contains(&Flag::Gap)) else {
+        let Some(stored) = stored.filter(|stored| stored.entity.flags().contains(&Flag::Gap))
+        else {
             return Ok(Err(ItemOutcome::Skipped("it has no gap")));
         };
         let Some(kind) = self.kind(&stored.kind) else { return Ok(Err(NO_KIND)) };
         let (all, mut locked) = (self.job.action == Action::SkipGaps, LockedEntity::from(stored));
         let step = locked.entity().skip_gap(kind, all);
         self.unit.note(Some(&mut locked), None, step);
-        self.record_evidence(&locked, if all { EvidenceType::SkipGaps } else { EvidenceType::SkipGap }, None)
-            .await?;
+        self.record_evidence(
+            &locked,
+            if all { EvidenceType::SkipGaps } else { EvidenceType::SkipGap },
+            None,
+        )
+        .await?;
         let more = self.unit.close(self.tx, vec![locked]).await?;
         self.settle(more).await?;
         Ok(Ok(Changes { changed_events: true, ..Changes::default() }))
@@ -85,7 +98,11 @@ impl ItemRun<'_, '_> {
         fetches::cancel(self.tx, &[item.subject]).await?;
         self.unit.note(Some(&mut locked), None, step);
         self.unit.close(self.tx, vec![locked]).await?;
-        Ok(Ok(Changes { changed_events: true, note: Some("a fetch is queued".into()), target: None }))
+        Ok(Ok(Changes {
+            changed_events: true,
+            note: Some("a fetch is queued".into()),
+            target: None,
+        }))
     }
 
     async fn record_evidence(

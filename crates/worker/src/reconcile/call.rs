@@ -65,12 +65,15 @@ pub(super) async fn call(
     };
     let Reply { status, retry_after, pause, body, .. } = reply;
     let outcome = match read_finding(provider.kind, provider.reconcile, status.as_u16(), &body) {
-        Ok(finding) => {
-            Ok(Fetched { http_status: status.as_u16(), finding, body: status.is_success().then_some(body) })
-        }
-        Err(error) if pause.is_some() && !status.is_success() => {
-            Err(FetchFailure { error: format!("{error}: the API's rate limit is reached"), retry_after })
-        }
+        Ok(finding) => Ok(Fetched {
+            http_status: status.as_u16(),
+            finding,
+            body: status.is_success().then_some(body),
+        }),
+        Err(error) if pause.is_some() && !status.is_success() => Err(FetchFailure {
+            error: format!("{error}: the API's rate limit is reached"),
+            retry_after,
+        }),
         Err(error) => Err(FetchFailure { error, retry_after }),
     };
     Called { outcome, pause }
@@ -83,15 +86,18 @@ async fn ask(
     stored: &StoredEntity,
 ) -> Result<Reply, String> {
     let (reconcile, api_key) = (provider.reconcile, provider.source.intake.api_key.as_ref());
-    let fetch = reconcile.fetch(&stored.id, stored.entity.values(), api_key, context.settings.secrets())?;
-    let url = fetch.url.expose_secret().parse().map_err(|error| format!("`reconcile.url`: {error}"))?;
+    let fetch =
+        reconcile.fetch(&stored.id, stored.entity.values(), api_key, context.settings.secrets())?;
+    let url =
+        fetch.url.expose_secret().parse().map_err(|error| format!("`reconcile.url`: {error}"))?;
     let deadline = Instant::now() + reconcile.timeout();
     let mut first = get(client, reconcile, &fetch, url, deadline).await?;
     let Some(location) = first.location.take().filter(|_| reconcile.redirect_id.is_some()) else {
         return Ok(first);
     };
 
-    // The entity may only have a new address. If it is not there, the redirect itself is the answer.
+    // The entity may only have a new address. If it is not there, the redirect itself is the
+    // answer.
     let second = get(client, reconcile, &fetch, location, deadline).await?;
     let is_elsewhere = match second.status {
         status if status.is_success() => !is_answer_for(reconcile, &stored.id, &second.body),
@@ -107,7 +113,8 @@ async fn get(
     url: Url,
     deadline: Instant,
 ) -> Result<Reply, String> {
-    let mut request = client.get(url.clone()).timeout(deadline.saturating_duration_since(Instant::now()));
+    let mut request =
+        client.get(url.clone()).timeout(deadline.saturating_duration_since(Instant::now()));
     if !fetch.headers.iter().any(|(name, _)| ACCEPT == **name) {
         request = request.header(ACCEPT, "application/json");
     }
@@ -117,19 +124,23 @@ async fn get(
     let mut response = request.send().await.map_err(http::describe)?;
     let (status, max_body) = (response.status(), reconcile.max_body());
     let body = if status.is_success() {
-        let (body, is_whole) = http::read_up_to(&mut response, max_body).await.map_err(http::describe)?;
+        let (body, is_whole) =
+            http::read_up_to(&mut response, max_body).await.map_err(http::describe)?;
         is_whole.then_some(body).ok_or_else(|| {
             format!("the answer is over the limit (`reconcile.max_body`) of {max_body} bytes")
         })?
     } else {
         http::read_up_to(&mut response, REFUSAL_BYTES).await.unwrap_or_default().0
     };
-    let location =
-        response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
+    let location = response
+        .headers()
+        .get(LOCATION)
+        .and_then(|location| url.join(location.to_str().ok()?).ok());
     let retry_after = http::retry_after(&response);
     Ok(Reply {
         status,
-        location: location.filter(|location| status.is_redirection() && location.origin() == url.origin()),
+        location: location
+            .filter(|location| status.is_redirection() && location.origin() == url.origin()),
         retry_after,
         pause: limit::pause(status, response.headers(), retry_after, &body, reconcile.backoff()),
         body,

@@ -23,7 +23,9 @@ pub(super) fn pause(
     let names_a_limit = || String::from_utf8_lossy(body).to_lowercase().contains("rate limit");
     let pause = match status {
         StatusCode::TOO_MANY_REQUESTS => retry_after.or(reset).or(Some(backoff.initial)),
-        StatusCode::FORBIDDEN => retry_after.or(reset).or_else(|| names_a_limit().then_some(UNTIMED_PAUSE)),
+        StatusCode::FORBIDDEN => {
+            retry_after.or(reset).or_else(|| names_a_limit().then_some(UNTIMED_PAUSE))
+        }
         _ => reset.filter(|_| remaining.is_some()),
     };
     pause.map(|pause| pause.min(backoff.give_up_after))
@@ -31,8 +33,9 @@ pub(super) fn pause(
 
 /// `X-RateLimit-NAME` or `RateLimit-NAME`.
 fn number(headers: &HeaderMap, name: &str) -> Option<f64> {
-    let value =
-        ["x-ratelimit", "ratelimit"].iter().find_map(|prefix| headers.get(format!("{prefix}-{name}")))?;
+    let value = ["x-ratelimit", "ratelimit"]
+        .iter()
+        .find_map(|prefix| headers.get(format!("{prefix}-{name}")))?;
     value.to_str().ok()?.trim().parse().ok()
 }
 
@@ -42,12 +45,11 @@ fn reset(headers: &HeaderMap) -> Option<Duration> {
     if reset < Duration::from_secs(1_000_000_000) {
         return Some(reset);
     }
-    let date = headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
-    Some(
-        reset.saturating_sub(
-            date.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH).ok()?,
-        ),
-    )
+    let date =
+        headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+    Some(reset.saturating_sub(
+        date.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH).ok()?,
+    ))
 }
 
 #[cfg(test)]
@@ -63,12 +65,14 @@ mod tests {
         let [initial, max, give_up_after] = [1, 300, 3600].map(Duration::from_secs);
         let (status, backoff) =
             (StatusCode::from_u16(status).unwrap(), Backoff { initial, max, give_up_after });
-        pause(status, &headers.collect(), None, body.as_bytes(), backoff).map(|pause| pause.as_secs())
+        pause(status, &headers.collect(), None, body.as_bytes(), backoff)
+            .map(|pause| pause.as_secs())
     }
 
     #[test]
     fn a_limit_is_told_from_a_refusal_and_lasts_until_its_reset() {
-        let (reset, left) = (("x-ratelimit-reset", "1000000090"), |calls| ("x-ratelimit-remaining", calls));
+        let (reset, left) =
+            (("x-ratelimit-reset", "1000000090"), |calls| ("x-ratelimit-remaining", calls));
         assert_eq!(seconds(403, &[reset, left("0")], ""), Some(90));
         assert_eq!(seconds(403, &[reset], ""), Some(90));
         assert_eq!(seconds(403, &[reset, left("4999")], "Resource not accessible"), None);

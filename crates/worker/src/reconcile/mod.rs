@@ -1,4 +1,5 @@
-//! Asks providers for entities: each fetch is leased, made with no transaction open, and then recorded.
+//! Asks providers for entities: each fetch is leased, made with no transaction open, and then
+//! recorded.
 
 mod call;
 mod limit;
@@ -40,14 +41,19 @@ impl<'a> Provider<'a> {
         let kind = source.handler.rules.entities.get(kind_name)?;
         let reconcile = kind.reconcile.as_ref()?;
         let spacing = Duration::from_secs_f64(1.0 / reconcile.rate_limit().per_second);
-        let api =
-            Api { source: source_name, kind: kind_name, spacing, lease: reconcile.timeout() + RECORDING };
+        let api = Api {
+            source: source_name,
+            kind: kind_name,
+            spacing,
+            lease: reconcile.timeout() + RECORDING,
+        };
         Some(Self { source, kind, reconcile, api })
     }
 
     /// What tells its API from another. No placeholder can be a part of that.
     fn origin(&self, context: &Context) -> String {
-        let url = self.reconcile.url.as_ref().and_then(|url| url.read(context.settings.secrets()).ok());
+        let url =
+            self.reconcile.url.as_ref().and_then(|url| url.read(context.settings.secrets()).ok());
         let url = url.and_then(|url| Url::parse(url.expose_secret()).ok());
         url.map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
@@ -61,11 +67,14 @@ struct Caller {
 }
 
 impl Caller {
-    /// Where signals are unsigned, anyone can queue ids that do not exist, and a new entity looks like
-    /// one of those. So they come after the others, though never so that they stand still, and from
-    /// both ends, so that a real one waits for neither the flood before it nor the one after.
+    /// Where signals are unsigned, anyone can queue ids that do not exist, and a new entity looks
+    /// like one of those. So they come after the others, though never so that they stand still, and
+    /// from both ends, so that a real one waits for neither the flood before it nor the one after.
     fn precedence(&self) -> Precedence {
-        Precedence { hearsay_first: self.leases % 7 == 6, newest_hearsay_first: self.leases % 2 == 1 }
+        Precedence {
+            hearsay_first: self.leases % 7 == 6,
+            newest_hearsay_first: self.leases % 2 == 1,
+        }
     }
 }
 
@@ -78,11 +87,16 @@ struct Fetcher {
 }
 
 pub async fn run(context: Arc<Context>, client: Client) {
-    let mut fetcher =
-        Fetcher { context: context.clone(), client, callers: HashMap::new(), calls: JoinSet::new() };
+    let mut fetcher = Fetcher {
+        context: context.clone(),
+        client,
+        callers: HashMap::new(),
+        calls: JoinSet::new(),
+    };
     let poll = || {
         let settings = context.settings.current();
-        let mut kinds = settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
+        let mut kinds =
+            settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
         if kinds.any(|kind| kind.reconcile.is_some()) { POLL } else { Duration::MAX }
     };
     while context.pause_until(&context.fetches_due, poll()).await {
@@ -100,19 +114,28 @@ impl Fetcher {
         let (context, due) = (self.context.clone(), fetches::due_apis(&self.context.store).await?);
         let settings = context.settings.current();
         let mut gates: HashMap<(&str, String), Vec<Api<'_>>> = HashMap::new();
-        for provider in due.iter().filter_map(|(source, kind)| Provider::of(&settings, source, kind)) {
-            gates.entry((provider.api.source, provider.origin(&context))).or_default().push(provider.api);
+        for provider in
+            due.iter().filter_map(|(source, kind)| Provider::of(&settings, source, kind))
+        {
+            gates
+                .entry((provider.api.source, provider.origin(&context)))
+                .or_default()
+                .push(provider.api);
         }
         for ((source, origin), kinds) in gates {
             let caller = self.callers.entry((source.into(), origin.clone()));
-            let caller =
-                caller.or_insert_with(|| Caller { slots: Arc::new(Semaphore::new(CALLS)), leases: 0 });
+            let caller = caller
+                .or_insert_with(|| Caller { slots: Arc::new(Semaphore::new(CALLS)), leases: 0 });
             let (gate, room) = (Gate { source, origin: &origin }, caller.slots.available_permits());
-            let all = fetches::lease_at(&context.store, gate, &kinds, caller.precedence(), room).await?;
+            let all =
+                fetches::lease_at(&context.store, gate, &kinds, caller.precedence(), room).await?;
             caller.leases += usize::from(!all.is_empty());
             for (leased, unreadable) in all {
-                let (context, client, slot) =
-                    (context.clone(), self.client.clone(), caller.slots.clone().try_acquire_owned());
+                let (context, client, slot) = (
+                    context.clone(),
+                    self.client.clone(),
+                    caller.slots.clone().try_acquire_owned(),
+                );
                 self.calls.spawn(async move {
                     if let Err(error) = fetch(&context, &client, &leased, unreadable).await {
                         context.warn(Task::Reconciling, &error);
@@ -127,9 +150,16 @@ impl Fetcher {
 }
 
 /// After an error that is not the entity's own, the fetch is made again when its lease ends.
-async fn fetch(context: &Context, client: &Client, leased: &Leased, unreadable: Option<Error>) -> Result<()> {
+async fn fetch(
+    context: &Context,
+    client: &Client,
+    leased: &Leased,
+    unreadable: Option<Error>,
+) -> Result<()> {
     let (stored, settings) = (&leased.stored, context.settings.current());
-    let Some(provider) = Provider::of(&settings, &stored.source, &stored.kind) else { return Ok(()) };
+    let Some(provider) = Provider::of(&settings, &stored.source, &stored.kind) else {
+        return Ok(());
+    };
     let fetched = contained(async {
         unreadable.map_or(Ok(()), Err)?;
         tokio::time::sleep(leased.start_in).await;

@@ -29,17 +29,22 @@ pub(super) async fn record(
     let at = tx.now().await?;
     entities::lock(&mut tx, subject).await?;
     let still_wanted = fetches::holds(&mut tx, subject, leased.lease).await?;
-    let Some(stored) = entities::load(&mut tx, &[subject]).await?.pop().filter(|_| still_wanted) else {
+    let Some(stored) = entities::load(&mut tx, &[subject]).await?.pop().filter(|_| still_wanted)
+    else {
         return tx.commit().await;
     };
     let (mut unit, mut locked) = (UnitOfWork::new(context, None), LockedEntity::from(stored));
     let verdict = match outcome {
-        Ok(fetched) => Ok(take(&mut tx, &mut unit, &mut locked, provider, leased, fetched, at).await?),
+        Ok(fetched) => {
+            Ok(take(&mut tx, &mut unit, &mut locked, provider, leased, fetched, at).await?)
+        }
         Err(failure) => Err(failure),
     };
     let label = verdict.as_ref().map_or("failed", |verdict| verdict.as_str());
     let failure = match verdict {
-        Ok(Verdict::Overtaken) => fetches::retry_later(&mut tx, subject, AGAIN, None).await.map(|()| None)?,
+        Ok(Verdict::Overtaken) => {
+            fetches::retry_later(&mut tx, subject, AGAIN, None).await.map(|()| None)?
+        }
         Ok(Verdict::Lagging) => {
             Some(FetchFailure::from("the answer is older than the entity's events".to_owned()))
         }
@@ -91,7 +96,12 @@ pub(super) async fn blame(
 }
 
 /// Puts a failed fetch back in the queue, or takes it out and says no if its retries have run out.
-async fn retry(tx: &mut Tx, provider: Provider<'_>, leased: &Leased, failure: FetchFailure) -> Result<bool> {
+async fn retry(
+    tx: &mut Tx,
+    provider: Provider<'_>,
+    leased: &Leased,
+    failure: FetchFailure,
+) -> Result<bool> {
     let (FetchFailure { error, retry_after }, StoredEntity { subject, source, kind, id, .. }) =
         (failure, &leased.stored);
     let wait = provider.reconcile.backoff().wait(
@@ -103,7 +113,13 @@ async fn retry(tx: &mut Tx, provider: Provider<'_>, leased: &Leased, failure: Fe
     match wait {
         Some(wait) => fetches::retry_later(tx, *subject, wait, Some(&error)).await?,
         None => {
-            tracing::error!(source, kind, id, error, "a fetch has failed until its retries ran out");
+            tracing::error!(
+                source,
+                kind,
+                id,
+                error,
+                "a fetch has failed until its retries ran out"
+            );
             fetches::cancel(tx, &[*subject]).await?;
         }
     }
@@ -130,9 +146,11 @@ async fn take(
     evidence::insert(tx, &evidence_of(locked, at, Some(answer))).await.map(|()| verdict)
 }
 
-/// Under the evidence number that the entity has just taken: for an answer, or for going without one.
+/// Under the evidence number that the entity has just taken: for an answer, or for going without
+/// one.
 fn evidence_of(locked: &mut LockedEntity, at: Timestamp, answer: Option<StoredAnswer>) -> Evidence {
     let (subject, turn) = (locked.stored.subject, locked.entity().evidence_number());
-    let evidence_type = if answer.is_some() { EvidenceType::Answer } else { EvidenceType::FetchFailed };
+    let evidence_type =
+        if answer.is_some() { EvidenceType::Answer } else { EvidenceType::FetchFailed };
     Evidence { subject, turn, at, evidence_type, event_id: None, job_id: None, answer }
 }

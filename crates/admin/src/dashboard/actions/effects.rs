@@ -11,7 +11,11 @@ use crate::service::BulkRequest;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// `None` while the filter is not one that the action would take.
-pub(super) async fn count(visit: &Visit, action: EffectAction, params: &Params) -> Result<Option<i64>> {
+pub(super) async fn count(
+    visit: &Visit,
+    action: EffectAction,
+    params: &Params,
+) -> Result<Option<i64>> {
     let count = async {
         let request = params.with("reason", "count").with("dry_run", true).parse()?;
         let request = BulkRequest { cursor: super::id(params, "cursor").ok(), ..request };
@@ -32,13 +36,16 @@ pub(super) async fn change(
     let Visit { admin, actor, .. } = visit;
     let done = if action == EffectAction::Retry { "will be sent again" } else { "skipped" };
     if params.has("effect_id") {
-        let effect = admin.retry_or_skip(actor, action, super::id(params, "effect_id")?, reason).await?;
+        let effect =
+            admin.retry_or_skip(actor, action, super::id(params, "effect_id")?, reason).await?;
         let caveat = if action == EffectAction::Skip {
             " If it was being sent just now, it may still arrive."
         } else {
             ""
         };
-        return Ok(visit.tell(&format!("1 effect {done}.{caveat}"), &format!("/effects/{}", effect.id)));
+        return Ok(
+            visit.tell(&format!("1 effect {done}.{caveat}"), &format!("/effects/{}", effect.id))
+        );
     }
     let cursor = params.has("cursor").then(|| super::id(params, "cursor")).transpose()?;
     let mut request = BulkRequest { cursor, ..params.parse()? };
@@ -67,9 +74,12 @@ pub(super) async fn change(
     }
     Ok(match request.cursor {
         Some(cursor) => {
-            let notice = format!("{notice} {} more match: send the form again.", remaining.grouped());
+            let notice =
+                format!("{notice} {} more match: send the form again.", remaining.grouped());
             visit.tell(&notice, &visit.here(&params.with("cursor", cursor)))
         }
-        None => visit.tell(&notice, &params.without(&["reason", "status", "cursor"]).at("/effects")),
+        None => {
+            visit.tell(&notice, &params.without(&["reason", "status", "cursor"]).at("/effects"))
+        }
     })
 }

@@ -11,15 +11,21 @@ use crate::service::{JobRequest, ReplayRequest, ReviewRequest};
 /// The parameters that name one event or entity.
 const NAMING: [&str; 4] = ["source", "kind", "entity_id", "event_id"];
 
-/// What stays in the form's address: all of the scope if that is one thing, and otherwise its event.
+/// What stays in the form's address: all of the scope if that is one thing, and otherwise its
+/// event.
 pub(super) fn fixed(action: &Action, params: &Params) -> Params {
     let names_one = params.has("event_id") || params.has("kind") && params.has("entity_id");
-    let mut filters = action.parameters.iter().filter(|one| one.narrows() && !NAMING.contains(&one.name));
+    let mut filters =
+        action.parameters.iter().filter(|one| one.narrows() && !NAMING.contains(&one.name));
     let is_whole = names_one && params.has("source") && !filters.any(|one| params.has(one.name));
     params.only(if is_whole { &NAMING } else { &["event_id"] })
 }
 
-pub(super) async fn start(visit: &Visit, action: JobAction, params: &Params) -> Result<HttpResponse> {
+pub(super) async fn start(
+    visit: &Visit,
+    action: JobAction,
+    params: &Params,
+) -> Result<HttpResponse> {
     let request = if chooses_rules(action) {
         params.parse::<ReplayRequest>()?.for_job(action)
     } else {
@@ -28,9 +34,15 @@ pub(super) async fn start(visit: &Visit, action: JobAction, params: &Params) -> 
     run(visit, request).await
 }
 
-pub(super) async fn run_for_real(visit: &Visit, dry_run: Uuid, reason: &str) -> Result<HttpResponse> {
-    let Job { action, source, scope, handler_version, .. } = visit.admin.job(&visit.actor, dry_run).await?;
-    let (handler_version, reason) = (chooses_rules(action).then_some(handler_version), reason.into());
+pub(super) async fn run_for_real(
+    visit: &Visit,
+    dry_run: Uuid,
+    reason: &str,
+) -> Result<HttpResponse> {
+    let Job { action, source, scope, handler_version, .. } =
+        visit.admin.job(&visit.actor, dry_run).await?;
+    let (handler_version, reason) =
+        (chooses_rules(action).then_some(handler_version), reason.into());
     run(visit, JobRequest { action, source, scope, handler_version, dry_run: false, reason }).await
 }
 

@@ -1,4 +1,5 @@
-//! What an operator does. Each action has a page at `/do/ACTION` that says what will happen and asks why.
+//! What an operator does. Each action has a page at `/do/ACTION` that says what will happen and
+//! asks why.
 //!
 //! What the action is about comes in the query. If that is one thing, it stays there, because a
 //! browser would rewrite line ends in a field; a filter is shown as fields and can be changed.
@@ -141,7 +142,9 @@ async fn control(visit: &Visit, parameter: &Parameter, params: &Params) -> Resul
         Input::Destination => Field::name(name, label, visit.settings.destinations.keys()),
         Input::HandlerVersion => {
             let mut all = visit.admin.handlers(&visit.actor, None).await?;
-            all.retain(|handler| params.get("source").is_none_or(|source| source == handler.source));
+            all.retain(|handler| {
+                params.get("source").is_none_or(|source| source == handler.source)
+            });
             Field::name(name, label, all.iter().map(|handler| &handler.version))
         }
         Input::Id | Input::Ids => return Ok(None),
@@ -151,7 +154,8 @@ async fn control(visit: &Visit, parameter: &Parameter, params: &Params) -> Resul
 
 async fn carry_out(visit: &Visit, action: &Action, params: &Params) -> Result<HttpResponse> {
     let Visit { admin, actor, .. } = visit;
-    let reason = params.get("reason").ok_or(Error::Invalid("give a reason, for the audit log".into()))?;
+    let reason =
+        params.get("reason").ok_or(Error::Invalid("give a reason, for the audit log".into()))?;
     match action.scope {
         ActionScope::Job(job) => jobs::start(visit, job, params).await,
         ActionScope::DryRun => jobs::run_for_real(visit, id(params, "job_id")?, reason).await,
@@ -169,7 +173,8 @@ async fn carry_out(visit: &Visit, action: &Action, params: &Params) -> Result<Ht
         }
         ActionScope::RunningJob => {
             let job = admin.cancel_job(actor, id(params, "job_id")?, reason).await?;
-            Ok(visit.tell("Cancelled. What the job has done stays done.", &format!("/jobs/{}", job.id)))
+            Ok(visit
+                .tell("Cancelled. What the job has done stays done.", &format!("/jobs/{}", job.id)))
         }
     }
 }

@@ -26,23 +26,32 @@ pub(super) async fn show(visit: &Visit, params: &Params, reason: &str) -> Result
     };
     let entity = links::entity(&key().source, &key().kind, &key().id);
     let (section, back, texts) = match params.get("of").unwrap_or_default() {
-        "event" => {
-            (Section::Events, format!("/events/{}", id()?), vec![body(Payload::Event, "Payload").await?])
-        }
-        "effect" => {
-            (Section::Effects, format!("/effects/{}", id()?), vec![body(Payload::Effect, "Body").await?])
-        }
+        "event" => (
+            Section::Events,
+            format!("/events/{}", id()?),
+            vec![body(Payload::Event, "Payload").await?],
+        ),
+        "effect" => (
+            Section::Effects,
+            format!("/effects/{}", id()?),
+            vec![body(Payload::Effect, "Body").await?],
+        ),
         "answer" => (Section::Entities, entity, vec![body(Payload::Answer, "Answer").await?]),
         "delivery" => {
             let headers = admin.delivery_headers(actor, id()?, reason).await?;
-            let lines = headers.iter().map(|header| format!("{}: {}\n", header.name, header.value)).collect();
+            let lines = headers
+                .iter()
+                .map(|header| format!("{}: {}\n", header.name, header.value))
+                .collect();
             let texts = vec![("Headers".into(), lines), body(Payload::Delivery, "Body").await?];
             (Section::Deliveries, format!("/deliveries/{}", id()?), texts)
         }
         "attempts" => {
-            let attempts = admin.effect_with_excerpts(actor, id()?, reason).await?.attempts.into_iter().rev();
-            let texts = attempts
-                .filter_map(|one| Some((format!("Answer of {}", one.attempt.at.clock()), one.excerpt?)));
+            let attempts =
+                admin.effect_with_excerpts(actor, id()?, reason).await?.attempts.into_iter().rev();
+            let texts = attempts.filter_map(|one| {
+                Some((format!("Answer of {}", one.attempt.at.clock()), one.excerpt?))
+            });
             (Section::Effects, format!("/effects/{}", id()?), texts.collect())
         }
         "entity" => {
@@ -64,15 +73,19 @@ pub(super) async fn show(visit: &Visit, params: &Params, reason: &str) -> Result
 fn text(heading: &str, bytes: &[u8]) -> (String, String) {
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
     if bytes.len() > SHOWN_BYTES {
-        let heading =
-            format!("{heading}: the first {} KiB of {} bytes", SHOWN_BYTES >> 10, bytes.len().grouped());
+        let heading = format!(
+            "{heading}: the first {} KiB of {} bytes",
+            SHOWN_BYTES >> 10,
+            bytes.len().grouped()
+        );
         return (heading, text.into());
     }
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     (heading.into(), if is_json { indented(&text) } else { text.into() })
 }
 
-/// Changes only the white space of valid JSON. Parsing it would round long numbers and refuse half an emoji.
+/// Changes only the white space of valid JSON. Parsing it would round long numbers and refuse half
+/// an emoji.
 fn indented(json: &str) -> String {
     let (mut out, mut depth, mut in_string, mut escaped) = (String::new(), 0_usize, false, false);
     let mut previous = ' ';

@@ -17,7 +17,8 @@ struct List {
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: AuditFilter = visit.query.parse()?;
-    let Page { items, next } = visit.admin.audit_log(&visit.actor, &filter, &visit.paging()?).await?;
+    let Page { items, next } =
+        visit.admin.audit_log(&visit.actor, &filter, &visit.paging()?).await?;
     let fields = vec![
         Field::text("actor", "Who"),
         Field::word("action", "Action", Act::ALL),
@@ -38,7 +39,9 @@ fn target(entry: &AuditEntry) -> Option<String> {
     match entry.action {
         Act::Erase => Some(format!("/receipts/{}", entry.id)),
         Act::Pause | Act::Resume => Some("/destinations".into()),
-        Act::RetryEffects | Act::SkipEffects | Act::ReadEffect | Act::ReadAttempts => record("effects"),
+        Act::RetryEffects | Act::SkipEffects | Act::ReadEffect | Act::ReadAttempts => {
+            record("effects")
+        }
         Act::ReadDelivery => record("deliveries"),
         Act::ReadEvent => record("events"),
         Act::ReadAnswer => None,
@@ -58,8 +61,13 @@ struct ReceiptPage {
 
 pub async fn receipt(visit: Visit, id: Path<i64>) -> Result<HttpResponse> {
     let page = PageQuery { limit: Some(1), cursor: Some(id.saturating_add(1).to_string()) };
-    let found =
-        visit.admin.erasures(&visit.actor, &page).await?.items.pop().filter(|receipt| receipt.id == *id);
+    let found = visit
+        .admin
+        .erasures(&visit.actor, &page)
+        .await?
+        .items
+        .pop()
+        .filter(|receipt| receipt.id == *id);
     let receipt = found.ok_or(Error::NotFound(format!("receipt {id}")))?;
     visit.page(Section::Audit, format!("Receipt of erasure {id}")).show(&ReceiptPage { receipt })
 }

@@ -16,10 +16,12 @@ struct List {
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: DeliveryFilter = visit.query.parse()?;
-    let Page { items, next } = visit.admin.deliveries(&visit.actor, &filter, &visit.paging()?).await?;
+    let Page { items, next } =
+        visit.admin.deliveries(&visit.actor, &filter, &visit.paging()?).await?;
     let mut fields = vec![visit.sources(), Field::text("provider_id", "Provider's id")];
     fields.extend(times());
-    let more = vec![Field::text("key_id", "Verified by key"), Field::check("unread", "Could not be read")];
+    let more =
+        vec![Field::text("key_id", "Verified by key"), Field::check("unread", "Could not be read")];
     visit.page(Section::Deliveries, "Deliveries").show(&List {
         filters: visit.filters(fields, more),
         pager: visit.pager(&next),

@@ -17,7 +17,8 @@ struct List {
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: EffectFilter = visit.query.parse()?;
-    let Page { items: effects, next } = visit.admin.effects(&visit.actor, &filter, &visit.paging()?).await?;
+    let Page { items: effects, next } =
+        visit.admin.effects(&visit.actor, &filter, &visit.paging()?).await?;
     let fields = vec![
         Field::name("destination", "Destination", visit.settings.destinations.keys()),
         Field::word("status", "Status", EffectStatus::ALL),
@@ -30,7 +31,11 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         .page(Section::Effects, "Effects")
         .offer_if(open, Act::RetryEffects, &scope)
         .offer_if(open, Act::SkipEffects, &scope)
-        .show(&List { filters: visit.filters(fields, times().into()), pager: visit.pager(&next), effects })
+        .show(&List {
+            filters: visit.filters(fields, times().into()),
+            pager: visit.pager(&next),
+            effects,
+        })
 }
 
 fn is_open(effect: &Effect) -> bool {
@@ -81,7 +86,9 @@ impl Destination {
             Self { paused: true, .. } => ("paused", "warn"),
             Self { breaker_open: true, .. } => ("down", "bad"),
             _ if self.effects.dead > 0 => ("has dead effects", "bad"),
-            _ if self.effects.pending > 0 && self.last_error_at > self.last_success_at => ("failing", "warn"),
+            _ if self.effects.pending > 0 && self.last_error_at > self.last_success_at => {
+                ("failing", "warn")
+            }
             Self { last_success_at: None, .. } => ("nothing delivered yet", "quiet"),
             _ => ("healthy", "good"),
         }
@@ -106,7 +113,8 @@ impl Destinations<'_> {
             (*paused, Act::Resume),
             (!paused && *configured, Act::Pause),
         ];
-        let offer = |(fits, action)| self.visit.offer(action, &destination.about()).filter(|_| fits);
+        let offer =
+            |(fits, action)| self.visit.offer(action, &destination.about()).filter(|_| fits);
         fitting.into_iter().filter_map(offer).collect()
     }
 }

@@ -12,7 +12,8 @@ use crate::dashboard::timeline::Timeline;
 use crate::query::PageQuery;
 use crate::service::EntityKey;
 
-/// How many events the picture shows at once, and at most. Beyond that its strands cannot be followed.
+/// How many events the picture shows at once, and at most. Beyond that its strands cannot be
+/// followed.
 const WINDOW: usize = 25;
 const WIDEST_WINDOW: usize = 200;
 
@@ -37,11 +38,14 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
     ];
     // A job's scope cannot say these, so it would take more than the list shows.
     let actionable = !entities.is_empty() && filter.state.is_none() && filter.flagged.is_none();
-    let scope = visit.query.only(&["source", "kind", "flag"]).with_some("entity_id", filter.id.as_ref());
+    let scope =
+        visit.query.only(&["source", "kind", "flag"]).with_some("entity_id", filter.id.as_ref());
     let fetchable =
         entities.iter().any(|entity| can_reconcile(kind_of(&visit, &entity.source, &entity.kind)));
-    let (has_gaps, filters) =
-        (filter.flag == Some(Flag::Gap), visit.filters(fields, vec![Field::check("flagged", "Any flag")]));
+    let (has_gaps, filters) = (
+        filter.flag == Some(Flag::Gap),
+        visit.filters(fields, vec![Field::check("flagged", "Any flag")]),
+    );
     visit
         .page(Section::Entities, "Entities")
         .offer_if(actionable && has_gaps, Act::SkipGap, &scope)
@@ -76,7 +80,8 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
     if until.is_none() && visit.query.has("until") {
         return Err(Error::Invalid("until: write a time like 2027-01-15T03:00:00Z".into()));
     }
-    let page = PageQuery { limit: asked.limit.min(Some(WIDEST_WINDOW)), cursor: asked.cursor.or(until) };
+    let page =
+        PageQuery { limit: asked.limit.min(Some(WIDEST_WINDOW)), cursor: asked.cursor.or(until) };
     let history = visit.admin.history(&visit.actor, &key, &page).await?;
     let window = (page.cursor.is_some() || history.next.is_some()).then(|| Window {
         newest: page.cursor.as_ref().map(|_| visit.here(&plain)),
@@ -95,7 +100,14 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
         .offer_if(true, Act::Replay, &about)
         .offer_if(!purged, Act::Rebuild, &about)
         .offer_if(true, Act::Erase, &about)
-        .show(&Record { visit: &visit, key: &key, about: &about, history: &history, timeline, window })
+        .show(&Record {
+            visit: &visit,
+            key: &key,
+            about: &about,
+            history: &history,
+            timeline,
+            window,
+        })
 }
 
 impl Record<'_> {
@@ -131,5 +143,6 @@ fn can_reconcile(kind: Option<&Kind>) -> bool {
 }
 
 fn has_gap(kind: Option<&Kind>, entity: &Entity) -> bool {
-    entity.flags.contains(&Flag::Gap) && kind.is_some_and(|kind| kind.is_ordered_by(Order::Sequence))
+    entity.flags.contains(&Flag::Gap)
+        && kind.is_some_and(|kind| kind.is_ordered_by(Order::Sequence))
 }

@@ -17,7 +17,8 @@ struct List {
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: EventFilter = visit.query.parse()?;
-    let Page { items: events, next } = visit.admin.events(&visit.actor, &filter, &visit.paging()?).await?;
+    let Page { items: events, next } =
+        visit.admin.events(&visit.actor, &filter, &visit.paging()?).await?;
     let first = vec![
         visit.sources(),
         Field::word("status", "Status", Status::ALL),
@@ -25,15 +26,23 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         Field::text("type", "Type"),
         Field::text("entity_id", "Entity id"),
     ];
-    let mut more =
-        vec![Field::text("key", "Event key"), Field::text("kind", "Kind"), Field::text("state", "State")];
+    let mut more = vec![
+        Field::text("key", "Event key"),
+        Field::text("kind", "Kind"),
+        Field::text("state", "State"),
+    ];
     more.extend(times());
     more.push(Field::check("retrying", "Failing repeatedly"));
 
     // A job's scope cannot say these, so it would take more than the list shows.
-    let actionable = !events.is_empty() && visit.query.only(&["key", "state", "retrying"]).is_empty();
-    let open = actionable && matches!(filter.status, Some(Status::Review | Status::Held | Status::Failed));
-    let scope = visit.query.without(&["reason", "cursor", "limit"]).with_some("event_reason", filter.reason);
+    let actionable =
+        !events.is_empty() && visit.query.only(&["key", "state", "retrying"]).is_empty();
+    let open =
+        actionable && matches!(filter.status, Some(Status::Review | Status::Held | Status::Failed));
+    let scope = visit
+        .query
+        .without(&["reason", "cursor", "limit"])
+        .with_some("event_reason", filter.reason);
     visit
         .page(Section::Events, "Events")
         .offer_if(open, Act::Apply, &scope)
@@ -59,7 +68,10 @@ pub async fn event(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
     let (event, about) = (&detail.event, about(&detail.event));
 
     visit
-        .page(Section::Events, if event.event_type.is_empty() { "Event" } else { &event.event_type })
+        .page(
+            Section::Events,
+            if event.event_type.is_empty() { "Event" } else { &event.event_type },
+        )
         .offer_if(is_eligible(JobAction::Apply, event), Act::Apply, &about)
         .offer_if(is_eligible(JobAction::Dismiss, event), Act::Dismiss, &about)
         .offer_if(is_eligible(JobAction::Replay, event), Act::Replay, &about)

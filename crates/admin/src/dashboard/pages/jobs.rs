@@ -19,13 +19,15 @@ struct List {
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
     let filter: JobFilter = visit.query.parse()?;
-    let Page { items: jobs, next } = visit.admin.jobs(&visit.actor, &filter, &visit.paging()?).await?;
+    let Page { items: jobs, next } =
+        visit.admin.jobs(&visit.actor, &filter, &visit.paging()?).await?;
     let fields = vec![
         visit.sources(),
         Field::word("action", "Action", JobAction::ALL),
         Field::word("status", "Status", JobStatus::ALL),
     ];
-    let kinds = visit.settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
+    let kinds =
+        visit.settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
     let of = visit.query.only(&["source"]);
     visit
         .page(Section::Jobs, "Jobs")
@@ -48,9 +50,12 @@ struct Record<'a> {
 
 pub async fn job(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
     let (job, filter) = (visit.admin.job(&visit.actor, *id).await?, visit.query.parse()?);
-    let Page { items, next } = visit.admin.job_items(&visit.actor, *id, &filter, &visit.paging()?).await?;
-    let (about, running) =
-        (Params::new().with("source", &job.source).with("job_id", job.id), job.status == JobStatus::Running);
+    let Page { items, next } =
+        visit.admin.job_items(&visit.actor, *id, &filter, &visit.paging()?).await?;
+    let (about, running) = (
+        Params::new().with("source", &job.source).with("job_id", job.id),
+        job.status == JobStatus::Running,
+    );
     visit
         .page(Section::Jobs, title(&job))
         .lead(if job.dry_run {
@@ -100,7 +105,8 @@ impl Record<'_> {
         let scope = &self.job.scope;
         let mut ids: Vec<_> = scope.entity_ids.iter().take(NAMED).cloned().collect();
         ids.extend(
-            (scope.entity_ids.len() > NAMED).then(|| format!("{} more", scope.entity_ids.len() - NAMED)),
+            (scope.entity_ids.len() > NAMED)
+                .then(|| format!("{} more", scope.entity_ids.len() - NAMED)),
         );
         let parts = [
             ("kind", scope.kind.clone()),
@@ -113,8 +119,10 @@ impl Record<'_> {
             ("from", scope.since.map(|time| time.clock())),
             ("before", scope.until.map(|time| time.clock())),
         ];
-        let set: Vec<_> =
-            parts.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?))).collect();
+        let set: Vec<_> = parts
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("{name} {}", value?)))
+            .collect();
         if set.is_empty() { "The whole source".into() } else { set.join(" · ") }
     }
 }

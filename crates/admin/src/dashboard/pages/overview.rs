@@ -60,14 +60,27 @@ fn concerns(overview: &Overview) -> Vec<Concern> {
         let (name, dead) = (&destination.name, destination.effects.dead);
         let list = Params::new().with("destination", name).with("status", "dead").at("/effects");
         note(destination.breaker_open, "bad", format!("{name} seems down"), "/destinations".into());
-        note(dead > 0, "bad", format!("{} for {name}", dead.of("dead effect", "dead effects")), list);
+        note(
+            dead > 0,
+            "bad",
+            format!("{} for {name}", dead.of("dead effect", "dead effects")),
+            list,
+        );
         note(destination.paused, "warn", format!("{name} is paused"), "/destinations".into());
     }
     for source in &overview.sources {
-        let (name, of, events) = (&source.name, Params::new().with("source", &source.name), &source.events);
-        let (age, with_status) = (source.queue_age_seconds, |status| of.with("status", status).at("/events"));
-        note(age > SLOW_SECONDS, "bad", format!("{name} is {} behind", age.span()), with_status("pending"));
-        let (waiting, for_long) = (source.fetches.waiting.of("fetch", "fetches"), source.fetches.age_seconds);
+        let (name, of, events) =
+            (&source.name, Params::new().with("source", &source.name), &source.events);
+        let (age, with_status) =
+            (source.queue_age_seconds, |status| of.with("status", status).at("/events"));
+        note(
+            age > SLOW_SECONDS,
+            "bad",
+            format!("{name} is {} behind", age.span()),
+            with_status("pending"),
+        );
+        let (waiting, for_long) =
+            (source.fetches.waiting.of("fetch", "fetches"), source.fetches.age_seconds);
         let unanswered = format!("{waiting} waiting in {name}, the oldest for {}", for_long.span());
         note(for_long > SLOW_SECONDS, "warn", unanswered, fetches(source));
         let failed = format!("{} in {name}", events.failed.of("failed event", "failed events"));
@@ -162,7 +175,9 @@ impl OverviewPage<'_> {
 
 /// Each window's name and address, and whether it is the one shown.
 fn windows(visit: &Visit, shown: &Window) -> Vec<(Window, String, bool)> {
-    let tab = |window: &Window| (*window, visit.here(&visit.query.with("window", window)), window == shown);
+    let tab = |window: &Window| {
+        (*window, visit.here(&visit.query.with("window", window)), window == shown)
+    };
     Window::VARIANTS.iter().map(tab).collect()
 }
 
@@ -186,12 +201,14 @@ pub async fn traffic(visit: Visit) -> Result<HttpResponse> {
 impl Traffic<'_> {
     /// Newest first, without the spans in which nothing happened.
     fn busy<'s>(&self, source: &'s SourceOverview) -> Vec<&'s Figures> {
-        let busy = |point: &&Figures| point.requests + point.decided > 0 || point.queue_age_seconds > 0.0;
+        let busy =
+            |point: &&Figures| point.requests + point.decided > 0 || point.queue_age_seconds > 0.0;
         source.series.iter().rev().filter(busy).collect()
     }
 
     fn deliveries(&self, source: &str, point: &Figures) -> String {
-        let until = point.at.checked_add(SignedDuration::from_secs(self.overview.step_seconds as i64)).ok();
+        let until =
+            point.at.checked_add(SignedDuration::from_secs(self.overview.step_seconds as i64)).ok();
         Params::new()
             .with("source", source)
             .with("since", point.at)

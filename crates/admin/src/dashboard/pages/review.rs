@@ -1,6 +1,9 @@
-//! What waits for a person: events in review, flagged entities, and fetches that have no answer yet.
+//! What waits for a person: events in review, flagged entities, and fetches that have no answer
+//! yet.
 
-use hookrail_store::reports::entities::{Entity, EntityFilter, Reconciliation, ReconciliationFilter};
+use hookrail_store::reports::entities::{
+    Entity, EntityFilter, Reconciliation, ReconciliationFilter,
+};
 use hookrail_store::reports::events::{Event, EventFilter};
 
 use super::{entities, events};
@@ -23,11 +26,14 @@ struct Review<'a> {
 
 pub async fn review(visit: Visit) -> Result<HttpResponse> {
     let Visit { admin, actor, .. } = &visit;
-    let (source, first) =
-        (visit.query.get("source").map(String::from), PageQuery { limit: Some(FIRST), cursor: None });
+    let (source, first) = (
+        visit.query.get("source").map(String::from),
+        PageQuery { limit: Some(FIRST), cursor: None },
+    );
     let in_review =
         EventFilter { source: source.clone(), status: Some(Status::Review), ..Default::default() };
-    let flagged = EntityFilter { source: source.clone(), flagged: Some(true), ..Default::default() };
+    let flagged =
+        EntityFilter { source: source.clone(), flagged: Some(true), ..Default::default() };
     let fetching = ReconciliationFilter { source, ..Default::default() };
     let review = Review {
         visit: &visit,

@@ -16,7 +16,10 @@ pub async fn unknowns(visit: Visit) -> Result<HttpResponse> {
     let unknowns = visit.admin.unknowns(&visit.actor, visit.query.get("source")).await?;
     visit
         .page(Section::Unknowns, "Unknowns")
-        .lead("These events are stored and ignored. Add the type or state to the rules, then replay them.")
+        .lead(
+            "These events are stored and ignored. Add the type or state to the rules, then \
+            replay them.",
+        )
         .show(&UnknownsPage { visit: &visit, unknowns })
 }
 
@@ -24,9 +27,10 @@ impl UnknownsPage<'_> {
     fn events(&self, unknown: &Unknown) -> String {
         let of = Params::new().with("source", &unknown.source);
         let filter = match &unknown.kind {
-            Some(kind) => {
-                of.with("reason", Reason::UnknownState).with("kind", kind).with("state", &unknown.value)
-            }
+            Some(kind) => of
+                .with("reason", Reason::UnknownState)
+                .with("kind", kind)
+                .with("state", &unknown.value),
             None => of.with("reason", Reason::UnknownType).with("type", &unknown.value),
         };
         filter.at("/events")
@@ -58,14 +62,16 @@ pub async fn handlers(visit: Visit) -> Result<HttpResponse> {
     visit
         .page(Section::Handlers, "Handler versions")
         .lead(
-            "Each is a copy of a source's rules, without secrets. Every decision names the one that made it.",
+            "Each is a copy of a source's rules, without secrets. Every decision names the one \
+             that made it.",
         )
         .show(&Handlers { visit: &visit, handlers })
 }
 
 impl Handlers<'_> {
     fn offers(&self, handler: &HandlerVersion) -> Vec<Offer> {
-        let scope = Params::new().with("source", &handler.source).with("handler_version", &handler.version);
+        let scope =
+            Params::new().with("source", &handler.source).with("handler_version", &handler.version);
         [Act::Replay, Act::Rebuild]
             .into_iter()
             .filter_map(|action| self.visit.offer(action, &scope))

@@ -2,8 +2,8 @@
 //!
 //! A watermark is *dated* if its position is known. An answer without a position is undated: it
 //! stands at the newest position seen, and an event beyond that may still be older than the answer.
-//! A write *agrees* if it would change nothing. It is *clearly newer* if its state can only come after
-//! the entity's, or its time is later than the answer's by more than the clock skew.
+//! A write *agrees* if it would change nothing. It is *clearly newer* if its state can only come
+//! after the entity's, or its time is later than the answer's by more than the clock skew.
 //!
 //! The first row that fits a write gives its [`Standing`]:
 //!
@@ -46,7 +46,8 @@ pub(super) struct Watermark {
     pub given: u64,
     /// When an answer without a position was given.
     pub undated: Option<Timestamp>,
-    /// The answer moved the entity and gave only its state or single fields, so the rest is an older event's.
+    /// The answer moved the entity and gave only its state or single fields, so the rest is an
+    /// older event's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_data: bool,
 }
@@ -59,15 +60,22 @@ impl Watermark {
     }
 
     /// Rows 7 to 11: the position cannot tell, so the content has to.
-    fn standing_by_content(&self, kind: &Kind, before: &View, position: Position, write: &Write) -> Standing {
+    fn standing_by_content(
+        &self,
+        kind: &Kind,
+        before: &View,
+        position: Position,
+        write: &Write,
+    ) -> Standing {
         let (is_at, by_time) = (position == self.through, kind.is_ordered_by(Order::Timestamp));
         let after = before.after([write]);
         // Where answers give only the state, other data beyond one is no disagreement.
         let state_only = kind.reconcile.as_ref().is_some_and(|reconcile| reconcile.data.is_none());
         let same_state = (after.deleted, &after.state) == (before.deleted, &before.state);
         let agrees = after == *before || (state_only && !is_at && same_state);
-        let after_skew =
-            |answered| position.0 > Position::from(answered).0 + kind.clock_skew().as_nanos() as i128;
+        let after_skew = |answered| {
+            position.0 > Position::from(answered).0 + kind.clock_skew().as_nanos() as i128
+        };
         let clearly_newer = kind.advances(before.state.as_deref(), write.state.as_deref())
             || (by_time && self.undated.is_some_and(after_skew));
         if is_at && agrees {
@@ -132,7 +140,8 @@ impl Entity {
         if mark.lacks_data && write.resets() && bears_out() && self.writes.is_answer_at(position) {
             Standing::Completes
         } else if is_delete && dated && position == mark.through && !before.deleted {
-            // A delete comes last at its position, so it comes after an answer of that position too.
+            // A delete comes last at its position, so it comes after an answer of that position
+            // too.
             Standing::Free
         } else if settled {
             Standing::Superseded

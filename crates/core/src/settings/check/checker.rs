@@ -25,14 +25,22 @@ impl Checker<'_, '_> {
     }
 
     pub fn positive(&mut self, path: &[&str], span: Option<Span>) {
-        self.require(span.is_none_or(|span| !span.0.is_zero()), path, "it must be longer than zero");
+        self.require(
+            span.is_none_or(|span| !span.0.is_zero()),
+            path,
+            "it must be longer than zero",
+        );
     }
 
     pub fn retry(&mut self, path: &[&str], retry: Retry) {
         self.positive(&at(path, "initial"), retry.initial);
         self.positive(&at(path, "max"), retry.max);
         let ordered = retry.initial.zip(retry.max).is_none_or(|(initial, max)| initial <= max);
-        self.require(ordered, &at(path, "max"), "it is shorter than `initial`; make it at least as long");
+        self.require(
+            ordered,
+            &at(path, "max"),
+            "it is shorter than `initial`; make it at least as long",
+        );
     }
 
     /// A secret's value, if it stands in the file or is needed.
@@ -45,7 +53,8 @@ impl Checker<'_, '_> {
     }
 
     pub fn url(&mut self, path: &[&str], url: &str, schemes: [&str; 2]) {
-        let fits = url::Url::parse(url).is_ok_and(|url| schemes.contains(&url.scheme()) && url.has_host());
+        let fits =
+            url::Url::parse(url).is_ok_and(|url| schemes.contains(&url.scheme()) && url.has_host());
         self.require(
             fits,
             path,
@@ -56,7 +65,11 @@ impl Checker<'_, '_> {
     pub fn header(&mut self, path: &[&str], name: &str, value: &Secret) {
         self.require(Headers::is_name(name), path, Headers::NAME_RULE);
         let value = self.secret(path, value, self.needs.outbound).unwrap_or_default();
-        self.require(!value.contains(char::is_control), path, "a header's value is one line of text");
+        self.require(
+            !value.contains(char::is_control),
+            path,
+            "a header's value is one line of text",
+        );
     }
 
     /// Names become parts of URLs, queue names and metric labels.

@@ -24,8 +24,8 @@ impl Checker<'_, '_> {
         for (name, value) in &destination.headers {
             let path = [path, &["headers", name]].concat();
             self.header(&path, name, value);
-            let own =
-                name.to_lowercase().starts_with("webhook-") || name.to_lowercase().starts_with("content-");
+            let own = name.to_lowercase().starts_with("webhook-")
+                || name.to_lowercase().starts_with("content-");
             self.require(!own, &path, "Hookrail sets this header itself; remove it");
         }
         self.require(
@@ -43,24 +43,41 @@ impl Checker<'_, '_> {
     pub fn narrowing(&mut self, path: &[&str], destination: &Destination, settings: &Settings) {
         let kinds = |followed: &dyn Fn(&str, &str) -> bool| -> Vec<(&str, &Kind)> {
             let all = settings.sources.iter().flat_map(|(source, found)| {
-                found.handler.rules.entities.iter().map(move |(name, kind)| (source, name.as_str(), kind))
+                found
+                    .handler
+                    .rules
+                    .entities
+                    .iter()
+                    .map(move |(name, kind)| (source, name.as_str(), kind))
             });
             all.filter(|(source, name, _)| followed(source, name))
                 .map(|(_, name, kind)| (name, kind))
                 .collect()
         };
-        self.names(&at(path, "sources"), &destination.sources, settings.sources.keys().map(String::as_str));
+        self.names(
+            &at(path, "sources"),
+            &destination.sources,
+            settings.sources.keys().map(String::as_str),
+        );
         let defined: Vec<_> = kinds(&|_, _| true).into_iter().map(|(name, _)| name).collect();
         self.names(&at(path, "kinds"), &destination.kinds, defined.iter().copied());
         let followed = kinds(&|source, kind| destination.follows(source, Some(kind)));
-        for name in destination.kinds.iter().flatten().filter(|name| defined.contains(&name.as_str())) {
+        for name in
+            destination.kinds.iter().flatten().filter(|name| defined.contains(&name.as_str()))
+        {
             if followed.iter().all(|(followed, _)| followed != name) {
-                self.report
-                    .warn(&at(path, "kinds"), format!("none of `sources` has {name:?}; add its source"));
+                self.report.warn(
+                    &at(path, "kinds"),
+                    format!("none of `sources` has {name:?}; add its source"),
+                );
             }
         }
         let no_types = destination.types.as_ref().is_some_and(Vec::is_empty);
-        self.require(!no_types, &at(path, "types"), "an empty list lets nothing through; remove it");
+        self.require(
+            !no_types,
+            &at(path, "types"),
+            "an empty list lets nothing through; remove it",
+        );
         let (Some(enters), path) = (&destination.enters, at(path, "enters")) else { return };
         self.require(
             destination.deliver == Deliver::Changes,
@@ -69,8 +86,10 @@ impl Checker<'_, '_> {
         );
         let stateful: Vec<_> = followed.iter().filter(|(_, kind)| kind.has_state()).collect();
         if stateful.iter().all(|(_, kind)| kind.transitions.is_some()) {
-            let states =
-                stateful.iter().flat_map(|(_, kind)| &kind.transitions).flat_map(Transitions::states);
+            let states = stateful
+                .iter()
+                .flat_map(|(_, kind)| &kind.transitions)
+                .flat_map(Transitions::states);
             self.names(&path, &destination.enters, states);
         }
         for (name, kind) in stateful {
@@ -78,7 +97,9 @@ impl Checker<'_, '_> {
             let mut onward = enters.iter().flat_map(|state| transitions.successors(state));
             if let Some(beyond) = onward.find(|state| !enters.contains(state)) {
                 let advice = format!(
-                    "if the event for {beyond:?} arrives first, an entity of kind `{name}` skips over these states and this destination hears nothing; add {beyond:?} if it should"
+                    "if the event for {beyond:?} arrives first, an entity of kind `{name}` skips \
+                     over these states and this destination hears nothing; add {beyond:?} if it \
+                     should"
                 );
                 self.report.warn(&path, advice);
             }

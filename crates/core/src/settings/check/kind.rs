@@ -48,8 +48,10 @@ pub(super) fn kind(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, so
         ],
     );
     on_late(checker, path, kind, kind.on_late);
-    if kind.gap_timeout.is_some() && kind.is_ordered_by(Order::Sequence) && kind.reconcile.is_none() {
-        let advice = "without `reconcile` nothing happens when it ends; add `reconcile`, or remove it";
+    if kind.gap_timeout.is_some() && kind.is_ordered_by(Order::Sequence) && kind.reconcile.is_none()
+    {
+        let advice =
+            "without `reconcile` nothing happens when it ends; add `reconcile`, or remove it";
         checker.report.warn(&at(path, "gap_timeout"), advice);
     }
     for (types, rule) in &kind.rules {
@@ -87,11 +89,13 @@ pub(super) fn kind(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, so
         None if kind.meanings().any(|meaning| meaning == Meaning::Signal) => {
             checker.report.warn(
                 path,
-                "without `reconcile` a signal fetches nothing, and is passed on as a fact; add `reconcile`",
+                "without `reconcile` a signal fetches nothing, and is passed on as a fact; add \
+                 `reconcile`",
             );
         }
         None if kind.is_ordered_by(Order::Timestamp) => {
-            let advice = "two events of one instant may leave the entity flagged `ambiguous`; add `reconcile` to ask the provider";
+            let advice = "two events of one instant may leave the entity flagged `ambiguous`; add \
+                `reconcile` to ask the provider";
             checker.report.warn(&at(path, "order"), advice);
         }
         None => {}
@@ -130,9 +134,12 @@ fn order(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind) {
                 &at(path, "transitions"),
                 "`order = \"state\"` needs them; add each state with its successors",
             );
-            if let Some((a, b)) = kind.transitions.as_ref().and_then(|transitions| transitions.cycle()) {
+            if let Some((a, b)) =
+                kind.transitions.as_ref().and_then(|transitions| transitions.cycle())
+            {
                 let advice = format!(
-                    "{a:?} and {b:?} reach each other, so states cannot say which is newer; order by version or timestamp"
+                    "{a:?} and {b:?} reach each other, so states cannot say which is newer; order \
+                     by version or timestamp"
                 );
                 checker.report.error(&at(path, "transitions"), advice);
             }
@@ -170,7 +177,9 @@ fn belongs_to(
     keys: &[(&str, bool)],
 ) {
     for (key, _) in keys.iter().filter(|(_, set)| *set && !kind.is_ordered_by(order)) {
-        checker.report.error(&at(path, key), format!("it applies only to `order = \"{order}\"`; remove it"));
+        checker
+            .report
+            .error(&at(path, key), format!("it applies only to `order = \"{order}\"`; remove it"));
     }
 }
 
@@ -186,17 +195,25 @@ fn on_late(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, policy: Op
     }
 }
 
-fn reconcile(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, call: &Reconcile, source: &Source) {
+fn reconcile(
+    checker: &mut Checker<'_, '_>,
+    path: &[&str],
+    kind: &Kind,
+    call: &Reconcile,
+    source: &Source,
+) {
     let url_path = at(path, "url");
     checker.require(
         call.url.is_some(),
         &url_path,
         "this key is required; add it, with {id} where the entity's id goes",
     );
-    let url = call.url.as_ref().and_then(|url| checker.secret(&url_path, url, checker.needs.outbound));
+    let url =
+        call.url.as_ref().and_then(|url| checker.secret(&url_path, url, checker.needs.outbound));
     if let Some(url) = &url {
         let before_placeholders = url.split('{').next().unwrap_or_default();
-        let host_is_fixed = !url.contains('{') || before_placeholders.matches(['/', '?']).count() > 2;
+        let host_is_fixed =
+            !url.contains('{') || before_placeholders.matches(['/', '?']).count() > 2;
         checker.require(
             host_is_fixed,
             &url_path,
@@ -210,7 +227,9 @@ fn reconcile(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, call: &R
     let placeholders: Vec<_> =
         url.as_deref().into_iter().chain(headers).flat_map(template::placeholders).collect();
     if url.is_some() && placeholders.iter().all(|name| name.starts_with("api_key")) {
-        checker.report.warn(&url_path, "every entity would get the same answer; put {id} where its id goes");
+        checker
+            .report
+            .warn(&url_path, "every entity would get the same answer; put {id} where its id goes");
     }
     for name in placeholders {
         let known = Reconcile::BUILT_IN.contains(&name) || call.values.contains_key(name);
@@ -257,15 +276,24 @@ fn reconcile(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, call: &R
         "it needs `state`; add it",
     );
     for state in call.state_map.values().filter(|state| !kind.knows_state(state)) {
-        checker
-            .report
-            .error(&at(path, "state_map"), format!("{state:?} is not in `transitions`; add it there"));
+        checker.report.error(
+            &at(path, "state_map"),
+            format!("{state:?} is not in `transitions`; add it there"),
+        );
     }
-    belongs_to(checker, path, kind, Order::Timestamp, &[("time_format", call.time_format.is_some())]);
-    if call.time_format.is_some() && call.position.is_none() && kind.is_ordered_by(Order::Timestamp) {
-        checker
-            .report
-            .warn(&at(path, "time_format"), "it is the format of `position`; add that, or remove it");
+    belongs_to(
+        checker,
+        path,
+        kind,
+        Order::Timestamp,
+        &[("time_format", call.time_format.is_some())],
+    );
+    if call.time_format.is_some() && call.position.is_none() && kind.is_ordered_by(Order::Timestamp)
+    {
+        checker.report.warn(
+            &at(path, "time_format"),
+            "it is the format of `position`; add that, or remove it",
+        );
     }
     match (kind.order, call.position.is_some()) {
         (Some(order @ (Order::Version | Order::Sequence)), false) => {

@@ -40,7 +40,11 @@ impl Checker<'_, '_> {
         }
         self.name(&["broker", "prefix"], &broker.prefix);
         let is_reserved = broker.prefix.split('.').next() == Some("amq");
-        self.require(!is_reserved, &["broker", "prefix"], "RabbitMQ keeps `amq.` for itself; use another");
+        self.require(
+            !is_reserved,
+            &["broker", "prefix"],
+            "RabbitMQ keeps `amq.` for itself; use another",
+        );
         self.require(
             (1..=256).contains(&broker.partitions),
             &["broker", "partitions"],
@@ -53,7 +57,11 @@ impl Checker<'_, '_> {
         );
         self.retry(&["worker", "retry"], worker.retry);
         let apart = gateway.listen != gateway.ops_listen || gateway.listen.port() == 0;
-        self.require(apart, &["gateway", "ops_listen"], "it is the same as `listen`; use another port");
+        self.require(
+            apart,
+            &["gateway", "ops_listen"],
+            "it is the same as `listen`; use another port",
+        );
         self.positive(&["retention", "payloads"], Some(retention.payloads));
         self.require(
             retention.event_keys >= retention.payloads,
@@ -61,7 +69,8 @@ impl Checker<'_, '_> {
             "it is shorter than `payloads`; make it at least as long",
         );
         if retention.event_keys < Span::seconds(31 * 86_400) {
-            let advice = "providers resend for up to 30 days, and a forgotten key makes a second event; use \"31d\" or more";
+            let advice = "providers resend for up to 30 days, and a forgotten key makes a second \
+                event; use \"31d\" or more";
             self.report.warn(&["retention", "event_keys"], advice);
         }
     }
@@ -72,9 +81,14 @@ impl Checker<'_, '_> {
             let path = ["tokens", name, "token"];
             if let Some(value) = self.secret(&path, &token.token, self.needs.inbound) {
                 if value.len() < 16 {
-                    self.report.warn(&path, "it is short enough to guess; use 16 characters or more");
+                    self.report
+                        .warn(&path, "it is short enough to guess; use 16 characters or more");
                 }
-                self.require(seen.insert(value), &path, "another name has the same token; give each its own");
+                self.require(
+                    seen.insert(value),
+                    &path,
+                    "another name has the same token; give each its own",
+                );
             }
         }
     }

@@ -5,7 +5,8 @@ use crate::rules::{Kind, Rules};
 use crate::selector::{Part, Selector};
 
 pub(super) fn source(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules) {
-    let mut check = |key, selectors: Vec<&Selector>| of_event(checker, &at(path, key), rules, selectors);
+    let mut check =
+        |key, selectors: Vec<&Selector>| of_event(checker, &at(path, key), rules, selectors);
     check("event_id", rules.event_id.iter().collect());
     check("former_event_id", rules.former_event_id.iter().collect());
     check("delivery_id", rules.delivery_id.iter().collect());
@@ -20,10 +21,20 @@ pub(super) fn source(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules
 }
 
 fn kind(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules, kind: &Kind) {
-    of_entity(checker, path, rules, [&kind.id, &kind.data, &kind.state, &kind.position, &kind.previous]);
+    of_entity(
+        checker,
+        path,
+        rules,
+        [&kind.id, &kind.data, &kind.state, &kind.position, &kind.previous],
+    );
     for (types, rule) in &kind.rules {
         let path = [path, &["rules", types.as_str()]].concat();
-        of_entity(checker, &path, rules, [&rule.id, &rule.data, &rule.state, &rule.position, &rule.previous]);
+        of_entity(
+            checker,
+            &path,
+            rules,
+            [&rule.id, &rule.data, &rule.state, &rule.position, &rule.previous],
+        );
     }
     of_event(checker, &at(path, "former_id"), rules, &kind.former_id);
     of_event(checker, &at(path, "delete_when"), rules, kind.delete_when.selectors());
@@ -58,11 +69,22 @@ fn of_document<'s>(
     );
 }
 
-fn of_entity(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules, selectors: [&Option<Selector>; 5]) {
-    for (key, selector) in ["id", "data", "state", "position", "previous"].into_iter().zip(selectors) {
+fn of_entity(
+    checker: &mut Checker<'_, '_>,
+    path: &[&str],
+    rules: &Rules,
+    selectors: [&Option<Selector>; 5],
+) {
+    for (key, selector) in
+        ["id", "data", "state", "position", "previous"].into_iter().zip(selectors)
+    {
         let path = at(path, key);
         let optional = selector.as_ref().is_some_and(Selector::is_optional);
-        checker.require(!optional || key == "state", &path, "`optional` applies only to `state`; remove it");
+        checker.require(
+            !optional || key == "state",
+            &path,
+            "`optional` applies only to `state`; remove it",
+        );
         of_event(checker, &path, rules, selector);
     }
 }
@@ -76,13 +98,15 @@ fn of_event<'s>(
     for selector in selectors {
         // A replay could not read the query string again.
         if selector.reads(Part::Query) {
-            let advice =
-                format!("{selector} reads the query string, which is not stored; only a handshake may");
+            let advice = format!(
+                "{selector} reads the query string, which is not stored; only a handshake may"
+            );
             checker.report.error(path, advice);
         } else if selector.reads(Part::Batch) && rules.split.is_empty() {
-            checker
-                .report
-                .warn(path, format!("{selector} has a value only in a batch; add `split` to the source"));
+            checker.report.warn(
+                path,
+                format!("{selector} has a value only in a batch; add `split` to the source"),
+            );
         }
     }
 }

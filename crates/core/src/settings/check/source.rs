@@ -45,7 +45,8 @@ impl Checker<'_, '_> {
             );
         }
         for problem in Endpoint::check(path[1], source, self.needs.inbound.then_some(self.reader)) {
-            let place: Vec<_> = path.iter().copied().chain(problem.path.iter().map(String::as_str)).collect();
+            let place: Vec<_> =
+                path.iter().copied().chain(problem.path.iter().map(String::as_str)).collect();
             if problem.is_warning {
                 self.report.warn(&place, problem.message);
             } else {
@@ -66,10 +67,13 @@ impl Checker<'_, '_> {
             );
         }
         selectors::source(self, path, rules);
-        if rules.event_type.is_none() && !rules.entities.is_empty() && rules.kind_for(DEFAULT_TYPE).is_none()
+        if rules.event_type.is_none()
+            && !rules.entities.is_empty()
+            && rules.kind_for(DEFAULT_TYPE).is_none()
         {
-            let advice =
-                format!("without it every event has the type {DEFAULT_TYPE:?}, which no kind takes; add it");
+            let advice = format!(
+                "without it every event has the type {DEFAULT_TYPE:?}, which no kind takes; add it"
+            );
             self.report.warn(&at(path, "event_type"), advice);
         }
         let mut takes_all = None;
@@ -80,7 +84,8 @@ impl Checker<'_, '_> {
                 Some(first) => self.report.warn(
                     &path,
                     format!(
-                        "no event reaches it, because `{first}` has no `types` and takes all; add them there"
+                        "no event reaches it, because `{first}` has no `types` and takes all; add \
+                         them there"
                     ),
                 ),
                 None => takes_all = kind.types.is_none().then_some(name),

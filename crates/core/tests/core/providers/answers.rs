@@ -49,7 +49,8 @@ fn a_github_issue_is_gone_if_it_was_deleted_or_moved_and_not_if_it_is_hidden() {
     assert!(finding(&pull_request, 301, &json!({})).is_err());
     for call in [issue, pull_request].map(|kind| kind.reconcile.unwrap()) {
         assert!(
-            is_answer_for(&call, "11", br#"{"id": 11}"#) && !is_answer_for(&call, "11", br#"{"id": 12}"#)
+            is_answer_for(&call, "11", br#"{"id": 11}"#)
+                && !is_answer_for(&call, "11", br#"{"id": 12}"#)
         );
         assert!(call.rate_limit().per_second * 3600.0 < 5000.0);
     }
@@ -62,7 +63,9 @@ fn process(result: &str) -> Value {
 }
 
 fn answer(history: &mut History<'_>, kind: &Kind, result: &str) -> Value {
-    let Ok(Finding::Found(found)) = finding(kind, 200, &process(result)) else { panic!("{result}") };
+    let Ok(Finding::Found(found)) = finding(kind, 200, &process(result)) else {
+        panic!("{result}")
+    };
     let answer = Answer {
         found: Some(found),
         asked_at_turn: history.entity.evidence_number(),
@@ -96,7 +99,10 @@ fn an_idcloud_answer_settles_two_results() {
     for (number, delivery) in (1..).zip(&["expired", "invalid_identity"].map(idcloud)) {
         receive(&mut history, "unico-idcloud", number, delivery);
     }
-    assert_eq!(answer(&mut history, &kind, "PROCESS_RESULT_INVALID_IDENTITY")["result"], "invalid_identity");
+    assert_eq!(
+        answer(&mut history, &kind, "PROCESS_RESULT_INVALID_IDENTITY")["result"],
+        "invalid_identity"
+    );
     assert!(history.entity.flags().is_empty());
 }
 

@@ -9,7 +9,8 @@ fn github(event_type: &str, key: &str, body: Value) -> Value {
 
 /// An event about an `issue` or a `pull_request`.
 fn change(object: &str, action: &str, id: u8, state: &str, second: u8) -> Value {
-    let data = json!({"id": id, "state": state, "updated_at": format!("2026-03-01T13:00:0{second}Z")});
+    let data =
+        json!({"id": id, "state": state, "updated_at": format!("2026-03-01T13:00:0{second}Z")});
     let event_type = if object == "issue" { "issues" } else { object };
     github(event_type, &format!("{action}{id}"), json!({"action": action, object: data}))
 }
@@ -47,7 +48,11 @@ fn every_github_payload_reads() {
             json!({"ref": "refs/heads/main", "repository": {"id": 1, "created_at": 1, "pushed_at": 2}}),
         ),
         github("push", "b", json!({"ref": "refs/heads/main"})),
-        github("pull_request_review", "c", json!({"action": "submitted", "pull_request": {"id": 2}})),
+        github(
+            "pull_request_review",
+            "c",
+            json!({"action": "submitted", "pull_request": {"id": 2}}),
+        ),
         github(
             "issues",
             "d",
@@ -80,7 +85,8 @@ fn gitlabs_three_spellings_of_time_compare() {
         json!({"headers": {"Idempotency-Key": state, "X-Gitlab-Event-UUID": "shared"}, "body": body})
     });
     assert_eq!(outcomes("gitlab", &history), ["merge_request/1 merged"]);
-    let templated = json!({"headers": {"X-Gitlab-Event": "Issue Hook"}, "body": {"text": "custom"}});
+    let templated =
+        json!({"headers": {"X-Gitlab-Event": "Issue Hook"}, "body": {"text": "custom"}});
     assert_eq!(decisions("gitlab", &[templated]), ["Issue Hook - applied fact"]);
 }
 
@@ -146,7 +152,10 @@ fn a_cloudevent_is_the_same_in_each_mode() {
         ("image/png", b"\x89PNG", "data_base64", Some(r#""iVBORw==""#)),
         ("application/json", b"", "data", None),
     ] {
-        assert_eq!(read(media, &attributes, body)[0].payload.get(member).map(|data| data.text()), expected);
+        assert_eq!(
+            read(media, &attributes, body)[0].payload.get(member).map(|data| data.text()),
+            expected
+        );
     }
     let from = |source: &str| json!({"id": "1", "source": source, "type": "t"});
     assert_eq!(
@@ -181,11 +190,14 @@ fn a_transferred_issue_ends_and_goes_on_under_its_new_id() {
 #[test]
 fn pinning_an_issue_loses_none_of_its_fields() {
     for at in ["2026-03-01T13:00:00Z", "2026-03-01T13:00:09Z"] {
-        let whole =
-            json!({"id": 1, "state": "open", "labels": ["bug"], "updated_at": "2026-03-01T13:00:00Z"});
+        let whole = json!({"id": 1, "state": "open", "labels": ["bug"], "updated_at": "2026-03-01T13:00:00Z"});
         let history = [
             github("issues", "a", json!({"action": "labeled", "issue": whole})),
-            github("issues", "b", json!({"action": "pinned", "issue": {"id": 1, "updated_at": at}})),
+            github(
+                "issues",
+                "b",
+                json!({"action": "pinned", "issue": {"id": 1, "updated_at": at}}),
+            ),
         ];
         assert_eq!(outcomes("github", &history), ["issue/1 open"]);
         assert_eq!(final_data("github", &history)["labels"], json!(["bug"]));

@@ -1,4 +1,5 @@
-//! A corrected key or id leads to what was stored under the former one, and an ordinary one has no other.
+//! A corrected key or id leads to what was stored under the former one, and an ordinary one has no
+//! other.
 
 use hookrail_core::presets::PRESETS;
 use serde_json::json;
@@ -24,7 +25,12 @@ fn a_corrected_event_names_its_former_key_and_id() {
     let mut price = about(&json!({"id": "basic", "object": "price"}), "price.created", 0);
     price["livemode"] = true.into();
     for (name, delivery, key, id) in [
-        ("adyen", adyen_report("North"), Some("REPORT_AVAILABLE:payouts.csv:true"), Some("payouts.csv")),
+        (
+            "adyen",
+            adyen_report("North"),
+            Some("REPORT_AVAILABLE:payouts.csv:true"),
+            Some("payouts.csv"),
+        ),
         ("adyen", issuer_comments("chargeback"), Some("ISSUER_COMMENTS:D1:true"), None),
         ("chargebee", customer_deleted(), Some("b:subscriptions"), None),
         ("whatsapp", whatsapp_payment("captured", 0), Some("wamid.1:captured"), None),
@@ -32,9 +38,14 @@ fn a_corrected_event_names_its_former_key_and_id() {
         ("gitlab", merge_request("approval", 0), None, None),
     ] {
         let item = items(&preset(name, ""), &delivery).remove(0);
-        assert_eq!((item.former_key.as_deref(), item.former_entity_id.as_deref()), (key, id), "{delivery}");
+        assert_eq!(
+            (item.former_key.as_deref(), item.former_entity_id.as_deref()),
+            (key, id),
+            "{delivery}"
+        );
     }
-    let plan = json!({"id": "a", "event_type": "plan_created", "content": {"plan": {"id": "gold"}}});
+    let plan =
+        json!({"id": "a", "event_type": "plan_created", "content": {"plan": {"id": "gold"}}});
     assert_eq!(items(&preset("chargebee", ""), &plan)[0].former_entity_id.as_deref(), Some("gold"));
 }
 

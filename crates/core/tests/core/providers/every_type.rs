@@ -23,7 +23,9 @@ type Shape = fn(Listed<'_>, u8) -> Value;
 /// Sends the type alone, and then twice, under two keys, after a snapshot of the same content.
 fn fault(source: &Source, class: &str, listed: Listed<'_>, shape: Shape) -> Option<&'static str> {
     let alone = run(source, &[shape(listed, 1)]);
-    if alone.rows.is_empty() || !alone.rows.iter().all(|row| row.event_type.starts_with(listed.name)) {
+    if alone.rows.is_empty()
+        || !alone.rows.iter().all(|row| row.event_type.starts_with(listed.name))
+    {
         return Some("is read as another type");
     }
     if alone.rows.iter().any(|row| row.status != "applied") {
@@ -55,7 +57,9 @@ fn fault(source: &Source, class: &str, listed: Listed<'_>, shape: Shape) -> Opti
             each(|row| row.effects == [Fact]) && alone.rows.iter().all(|row| row.effects == [Fact]),
             "is not sent as a fact",
         ),
-        "signal" => (each(|row| row.fetch || row.effects == [Fact]), "neither fetches nor is heard"),
+        "signal" => {
+            (each(|row| row.fetch || row.effects == [Fact]), "neither fetches nor is heard")
+        }
         _ => panic!("{class} is not a class"),
     };
     (!holds).then_some(fault)
@@ -73,7 +77,8 @@ fn check(name: &str, list: &str, shape: Shape) {
             continue;
         }
         let (name, variant) = word.trim_end_matches(')').split_once('(').unwrap_or((word, ""));
-        let fault = sources.iter().find_map(|source| fault(source, class, Listed { name, variant }, shape));
+        let fault =
+            sources.iter().find_map(|source| fault(source, class, Listed { name, variant }, shape));
         faults.extend(fault.map(|fault| format!("{word} {fault}")));
         count += 1;
     }

@@ -29,8 +29,9 @@ fn a_twilio_message_ends_in_its_furthest_status() {
 }
 
 fn whatsapp(time: u8, changes: &[(&str, Value)]) -> Value {
-    let changes =
-        Vec::from_iter(changes.iter().map(|(field, value)| json!({"field": field, "value": value})));
+    let changes = Vec::from_iter(
+        changes.iter().map(|(field, value)| json!({"field": field, "value": value})),
+    );
     json!({"object": "whatsapp_business_account", "entry": [{"id": "WABA", "time": time, "changes": changes}]})
 }
 
@@ -50,7 +51,8 @@ pub(super) fn whatsapp_payment(status: &str, second: u32) -> Value {
 
 #[test]
 fn whatsapp_statuses_of_one_second_are_ordered_by_rank() {
-    let history = ["sent", "delivered", "read"].map(|status| whatsapp_status(&message_status(status, 0)));
+    let history =
+        ["sent", "delivered", "read"].map(|status| whatsapp_status(&message_status(status, 0)));
     assert_eq!(outcomes("whatsapp", &history), ["message/wamid.1 read"]);
 }
 
@@ -71,8 +73,9 @@ fn nothing_in_a_mixed_whatsapp_batch_is_lost() {
             "account_update account/WABA applied fact",
         ]
     );
-    let items =
-        contents(&preset("whatsapp", ""), &request(&[], whatsapp(1, &changes).to_string())).unwrap().items;
+    let items = contents(&preset("whatsapp", ""), &request(&[], whatsapp(1, &changes).to_string()))
+        .unwrap()
+        .items;
     assert_eq!(items[1].payload.text(), r#"{"id":"wamid.2","metadata":{"phone_number_id":"N1"}}"#);
 }
 
@@ -96,8 +99,7 @@ fn sendgrid_opens_are_never_late() {
 
 #[test]
 fn a_slack_message_follows_its_edits() {
-    let callback =
-        |key: &str, event: Value| json!({"type": "event_callback", "event_id": key, "event": event});
+    let callback = |key: &str, event: Value| json!({"type": "event_callback", "event_id": key, "event": event});
     let history = [
         callback(
             "a",
@@ -114,7 +116,10 @@ fn a_slack_message_follows_its_edits() {
     ];
     assert_eq!(outcomes("slack", &history), ["message/C1:9.000001 (deleted)"]);
     let others = [
-        callback("d", json!({"type": "reaction_added", "item": {"channel": "C1", "ts": "9.000001"}})),
+        callback(
+            "d",
+            json!({"type": "reaction_added", "item": {"channel": "C1", "ts": "9.000001"}}),
+        ),
         callback("e", json!({"type": "channel_created", "channel": {"id": "C2"}})),
         form("command=%2Fdeploy&trigger_id=1"),
         form("payload=%7B%22type%22%3A%22block_actions%22%7D"),
@@ -159,11 +164,16 @@ fn each_status_of_a_whatsapp_payment_is_a_fact() {
 
 #[test]
 fn each_member_of_a_whatsapp_group_is_heard() {
-    for field in ["recipient_participant_id", "recipient_participant_user_id", "participant_recipient_id"] {
+    for field in
+        ["recipient_participant_id", "recipient_participant_user_id", "participant_recipient_id"]
+    {
         let history = ["a", "b", "a"].map(|member| {
             whatsapp(
                 1,
-                &[("messages", json!({"statuses": [{"id": "wamid.1", "status": "read", field: member}]}))],
+                &[(
+                    "messages",
+                    json!({"statuses": [{"id": "wamid.1", "status": "read", field: member}]}),
+                )],
             )
         });
         assert_eq!(facts("whatsapp", &history), ["messages.statuses"; 2], "{field}");
@@ -172,8 +182,10 @@ fn each_member_of_a_whatsapp_group_is_heard() {
 
 #[test]
 fn a_whatsapp_message_keeps_the_errors_that_stand_beside_it() {
-    let delivery =
-        whatsapp(1, &[("messages", json!({"messages": [{"id": "wamid.1"}], "errors": [{"code": 1}]}))]);
+    let delivery = whatsapp(
+        1,
+        &[("messages", json!({"messages": [{"id": "wamid.1"}], "errors": [{"code": 1}]}))],
+    );
     assert_eq!(
         items(&preset("whatsapp", ""), &delivery)[0].payload.text(),
         r#"{"id":"wamid.1","errors":[{"code":1}]}"#
@@ -196,10 +208,17 @@ fn the_documented_sendgrid_key_knows_a_retry_under_a_new_id() {
     let source = documented("sg_message_id");
     for order in history.iter().permutations(history.len()) {
         let rows = run(&source, order).rows;
-        let told = rows.iter().filter(|row| !row.effects.is_empty()).map(|row| row.event_type.as_str());
-        assert_eq!(Vec::from_iter(told.sorted()), ["click", "click", "delivered", "group_unsubscribe"]);
+        let told =
+            rows.iter().filter(|row| !row.effects.is_empty()).map(|row| row.event_type.as_str());
+        assert_eq!(
+            Vec::from_iter(told.sorted()),
+            ["click", "click", "delivered", "group_unsubscribe"]
+        );
     }
     for delivery in &history {
-        assert_eq!(items(&source, delivery)[0].former_key, items(&preset("sendgrid", ""), delivery)[0].key);
+        assert_eq!(
+            items(&source, delivery)[0].former_key,
+            items(&preset("sendgrid", ""), delivery)[0].key
+        );
     }
 }

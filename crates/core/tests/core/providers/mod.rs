@@ -25,7 +25,8 @@ fn run<'a>(source: &Source, deliveries: impl IntoIterator<Item = &'a Value>) -> 
 /// Each decision as `type kind/id status`, then its reason and effects.
 fn decisions(name: &str, deliveries: &[Value]) -> Vec<String> {
     let describe = |row: simulate::Row| {
-        let entity = row.entity.map_or("-".into(), |entity| format!("{}/{}", entity.kind, entity.id));
+        let entity =
+            row.entity.map_or("-".into(), |entity| format!("{}/{}", entity.kind, entity.id));
         let rest = row
             .reason
             .map(|reason| reason.as_str())
@@ -56,12 +57,15 @@ fn form(body: &str) -> Value {
     json!({"headers": {FORM.0: FORM.1}, "body": body})
 }
 
-/// The types of the events that are sent as facts, sorted. They must be the same in every arrival order.
+/// The types of the events that are sent as facts, sorted. They must be the same in every arrival
+/// order.
 fn facts(name: &str, deliveries: &[Value]) -> Vec<String> {
     let source = preset(name, "");
     let of_order = |order: Vec<&Value>| {
         let rows = run(&source, order).rows;
-        let facts = rows.into_iter().filter(|row| row.effects.iter().any(|effect| effect.as_str() == "fact"));
+        let facts = rows
+            .into_iter()
+            .filter(|row| row.effects.iter().any(|effect| effect.as_str() == "fact"));
         Vec::from_iter(facts.map(|row| row.event_type).sorted())
     };
     deliveries.iter().permutations(deliveries.len()).map(of_order).all_equal_value().unwrap()
@@ -77,9 +81,12 @@ fn final_data(name: &str, deliveries: &[Value]) -> Value {
 /// The events of a delivery, which is a body or has `headers` and `body`.
 fn items(source: &Source, delivery: &Value) -> Vec<Item> {
     let headers = delivery["headers"].as_object().into_iter().flatten();
-    let headers = Vec::from_iter(headers.map(|(name, value)| (name.as_str(), value.as_str().unwrap())));
+    let headers =
+        Vec::from_iter(headers.map(|(name, value)| (name.as_str(), value.as_str().unwrap())));
     let body = delivery.get("body").unwrap_or(delivery);
-    contents(source, &request(&headers, body.as_str().map_or(body.to_string(), String::from))).unwrap().items
+    contents(source, &request(&headers, body.as_str().map_or(body.to_string(), String::from)))
+        .unwrap()
+        .items
 }
 
 /// The example in the providers' page that holds this text, as a source.

@@ -21,7 +21,8 @@ pub(super) fn issuer_comments(stage: &str) -> Value {
 
 /// Chargebee's deletion of the customer `1` and its subscription `2`.
 pub(super) fn customer_deleted() -> Value {
-    let deleted = |id: &str| json!({"id": id, "status": "active", "resource_version": 2000, "deleted": true});
+    let deleted =
+        |id: &str| json!({"id": id, "status": "active", "resource_version": 2000, "deleted": true});
     let content = json!({"customer": deleted("1"), "subscriptions": [deleted("2")]});
     json!({"id": "b", "event_type": "customer_deleted", "occurred_at": 2, "content": content})
 }
@@ -101,8 +102,7 @@ fn paddle_is_ordered_to_the_microsecond() {
 #[test]
 fn each_chargebee_resource_has_its_own_version() {
     let event = |key: &str, at: i64, content: Value| json!({"id": key, "event_type": "subscription_changed", "occurred_at": at, "content": content});
-    let resource =
-        |status: &str, version: i64| json!({"id": "1", "status": status, "resource_version": version});
+    let resource = |status: &str, version: i64| json!({"id": "1", "status": status, "resource_version": version});
     let history = [
         event(
             "a",
@@ -121,7 +121,10 @@ fn each_chargebee_resource_has_its_own_version() {
         outcomes("chargebee", &[history[1].clone(), unversioned]),
         ["invoice/1 posted", "subscription/1 paused"]
     );
-    assert!(decisions("chargebee", &history).contains(&"subscription_changed.card - applied fact".into()));
+    assert!(
+        decisions("chargebee", &history)
+            .contains(&"subscription_changed.card - applied fact".into())
+    );
     assert_eq!(
         decisions("chargebee", &[event("d", 1, json!({}))]),
         ["subscription_changed event/d applied fact"]
@@ -160,7 +163,10 @@ fn idcloud_keeps_going_on_values_that_it_does_not_know() {
 fn each_adyen_account_has_its_own_report_of_one_name() {
     let history = ["North", "South"].map(adyen_report);
     assert_eq!(facts("adyen", &[&history[..], &history].concat()), ["REPORT_AVAILABLE.true"; 2]);
-    assert_eq!(outcomes("adyen", &history), ["payment/North:payouts.csv -", "payment/South:payouts.csv -"]);
+    assert_eq!(
+        outcomes("adyen", &history),
+        ["payment/North:payouts.csv -", "payment/South:payouts.csv -"]
+    );
 }
 
 #[test]
@@ -177,8 +183,9 @@ fn an_adyen_code_that_recurs_is_heard_again_unless_it_moves_money() {
         ("REQUEST_FOR_INFORMATION", "additionalData.disputeStatus", 2),
         ("CHARGEBACK", "additionalData.disputeStatus", 1),
     ] {
-        let history = ["a", "b", "a"]
-            .map(|value| form(&format!("eventCode={code}&success=true&pspReference=P1&{field}={value}")));
+        let history = ["a", "b", "a"].map(|value| {
+            form(&format!("eventCode={code}&success=true&pspReference=P1&{field}={value}"))
+        });
         assert_eq!(facts("adyen", &history).len(), expected, "{code}");
     }
 }
@@ -192,7 +199,10 @@ fn a_late_paddle_subscription_still_names_its_checkout() {
         })
     });
     history[1]["data"]["transaction_id"] = "txn_7".into();
-    assert_eq!(decisions("paddle", &history)[1], "subscription.created subscription/sub_1 ignored late fact");
+    assert_eq!(
+        decisions("paddle", &history)[1],
+        "subscription.created subscription/sub_1 ignored late fact"
+    );
     assert_eq!(outcomes("paddle", &history), ["subscription/sub_1 active"]);
 }
 
@@ -200,10 +210,12 @@ fn a_late_paddle_subscription_still_names_its_checkout() {
 fn a_deleted_chargebee_customer_takes_its_subscriptions_along() {
     let active = |id: &str| json!({"id": id, "status": "active", "resource_version": 1000});
     let content = json!({"customer": active("1"), "subscription": active("2")});
-    let created =
-        json!({"id": "a", "event_type": "subscription_created", "occurred_at": 1, "content": content});
+    let created = json!({"id": "a", "event_type": "subscription_created", "occurred_at": 1, "content": content});
     let mut history = [created, customer_deleted()];
-    assert_eq!(outcomes("chargebee", &history), ["customer/1 (deleted)", "subscription/2 (deleted)"]);
+    assert_eq!(
+        outcomes("chargebee", &history),
+        ["customer/1 (deleted)", "subscription/2 (deleted)"]
+    );
     history[1]["content"]["subscriptions"].as_array_mut().unwrap().push(json!({"id": "3"}));
     assert_eq!(
         outcomes("chargebee", &history)[1..],
@@ -213,7 +225,8 @@ fn a_deleted_chargebee_customer_takes_its_subscriptions_along() {
 
 #[test]
 fn a_chargebee_resource_that_says_it_is_deleted_is_deleted_whatever_the_type() {
-    let content = json!({"invoice": {"id": "1", "status": "paid", "resource_version": 1, "deleted": true}});
+    let content =
+        json!({"invoice": {"id": "1", "status": "paid", "resource_version": 1, "deleted": true}});
     let event = json!({"id": "a", "event_type": "subscription_deleted", "content": content});
     assert_eq!(outcomes("chargebee", &[event]), ["invoice/1 (deleted)"]);
 }
@@ -245,7 +258,10 @@ fn a_chargebee_plan_and_coupon_of_one_id_are_kept_apart() {
 fn the_documented_mollie_settings_tell_an_order_from_a_payment() {
     let source = documented("ord_*");
     for (id, kind) in [("ord_1", "order"), ("tr_1", "payment")] {
-        assert_eq!(items(&source, &form(&format!("id={id}")))[0].reading.entity(), Some((kind, id)));
+        assert_eq!(
+            items(&source, &form(&format!("id={id}")))[0].reading.entity(),
+            Some((kind, id))
+        );
     }
 }
 

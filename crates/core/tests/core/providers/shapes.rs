@@ -19,9 +19,10 @@ pub struct Listed<'a> {
 pub fn snapshot_type(preset: &str, name: &str) -> Option<String> {
     let family = |mark| name.rsplit_once(mark).map_or(name, |(family, _)| family);
     match (preset, family('/')) {
-        ("stripe", _) => {
-            Some(format!("{}.updated", family('.').trim_start_matches("v1.").replace("v2.core.account_", "")))
-        }
+        ("stripe", _) => Some(format!(
+            "{}.updated",
+            family('.').trim_start_matches("v1.").replace("v2.core.account_", "")
+        )),
         ("paddle", _) => Some(format!("{}.updated", family('.'))),
         ("github", _) => Some(format!("{}.edited", family('.'))),
         ("gitlab", _) if name.contains("approv") => Some("merge_request.update".into()),
@@ -29,7 +30,9 @@ pub fn snapshot_type(preset: &str, name: &str) -> Option<String> {
         ("shopify", "orders") => Some("orders/updated".into()),
         ("shopify", family) => Some(format!("{family}/update")),
         ("slack", _)
-            if name.starts_with("message.") || name.starts_with("reaction_") || name == "app_mention" =>
+            if name.starts_with("message.")
+                || name.starts_with("reaction_")
+                || name == "app_mention" =>
         {
             Some("message".into())
         }
@@ -48,7 +51,9 @@ pub fn adyen(Listed { name, variant }: Listed<'_>, key: u8) -> Value {
             let number = name.starts_with("balancePlatform.transfer.").then_some(1);
             json!({"type": name, "timestamp": at, "data": {"id": "1", "sequenceNumber": number}})
         }
-        (_, "classic") => json!({"eventType": name, "eventDate": at, "pspReference": key, "content": {}}),
+        (_, "classic") => {
+            json!({"eventType": name, "eventDate": at, "pspReference": key, "content": {}})
+        }
         _ => json!({"id": "1", "createdAt": at}),
     }
 }
@@ -96,7 +101,9 @@ pub fn gitlab(listed: Listed<'_>, key: u8) -> Value {
 pub fn mollie(listed: Listed<'_>, key: u8) -> Value {
     match listed.name {
         "payment" => form("id=tr_1"),
-        name => json!({"resource": "event", "id": key, "type": name, "entityId": "x_1", "createdAt": AT}),
+        name => {
+            json!({"resource": "event", "id": key, "type": name, "entityId": "x_1", "createdAt": AT})
+        }
     }
 }
 
@@ -114,7 +121,8 @@ pub fn shopify(Listed { name, .. }: Listed<'_>, key: u8) -> Value {
         "X-Shopify-Topic": name, "X-Shopify-Shop-Domain": "shop", "X-Shopify-Webhook-Id": key.to_string(), "X-Shopify-Triggered-At": AT,
     });
     let is_level = name.starts_with("inventory_levels/");
-    let body = if is_level { json!({"location_id": 1, "inventory_item_id": 2}) } else { json!({"id": 1}) };
+    let body =
+        if is_level { json!({"location_id": 1, "inventory_item_id": 2}) } else { json!({"id": 1}) };
     json!({"headers": headers, "body": body})
 }
 
@@ -147,7 +155,8 @@ pub fn stripe(Listed { name, variant }: Listed<'_>, key: u8) -> Value {
     let id = (variant != "no-id").then_some("x_1");
     let mut event = json!({"id": key, "type": name, "livemode": true});
     if name.starts_with("v1.") || name.starts_with("v2.") {
-        (event["created"], event["related_object"]) = (AT.into(), json!({"id": id, "type": object}));
+        (event["created"], event["related_object"]) =
+            (AT.into(), json!({"id": id, "type": object}));
     } else {
         let status = match object.as_str() {
             "invoice" => "open",
@@ -163,7 +172,9 @@ pub fn stripe(Listed { name, variant }: Listed<'_>, key: u8) -> Value {
 pub fn twilio(Listed { name, variant }: Listed<'_>, key: u8) -> Value {
     form(&match halves(name) {
         ("call", Some(status)) => format!("CallSid=CA1&CallStatus={status}&SequenceNumber={key}"),
-        ("event", _) => format!("EventType={variant}&MessageSid=IM1&DateUpdated=2026-03-01T13:00:0{key}Z"),
+        ("event", _) => {
+            format!("EventType={variant}&MessageSid=IM1&DateUpdated=2026-03-01T13:00:0{key}Z")
+        }
         (status, _) => format!("MessageSid=SM1&MessageStatus={status}"),
     })
 }
@@ -183,7 +194,9 @@ pub fn whatsapp(Listed { name, variant }: Listed<'_>, key: u8) -> Value {
         Some(("payment", status)) => {
             json!({"id": "wamid.1", "status": status, "type": "payment", "timestamp": at})
         }
-        Some((_, status)) => json!({"id": "wamid.1", "status": status, "recipient_participant_id": key}),
+        Some((_, status)) => {
+            json!({"id": "wamid.1", "status": status, "recipient_participant_id": key})
+        }
         None if variant.is_empty() => json!({"id": key}),
         // These come once for each message or call, so the next event is about another.
         None if field == "calls" || ["deleted", "warning"].contains(&variant) => {

@@ -74,11 +74,11 @@ fn an_invoice_is_paid_within_one_second() {
 fn other_objects_are_ordered_by_time_with_or_without_a_status() {
     let price = |key, event_type, at| {
         let mut event = event(key, event_type, at, "", None);
-        event["data"] =
-            json!({"object": {"id": "price_1", "object": event_type.split('.').next(), "nickname": key}});
+        event["data"] = json!({"object": {"id": "price_1", "object": event_type.split('.').next(), "nickname": key}});
         event
     };
-    let balance = json!({"id": "e", "type": "balance.available", "created": 1, "data": {"object": {}}});
+    let balance =
+        json!({"id": "e", "type": "balance.available", "created": 1, "data": {"object": {}}});
     let history = [
         price("a", "price.updated", 9),
         price("b", "price.created", 0),
@@ -105,13 +105,19 @@ fn connect_accounts_are_kept_apart() {
         event["account"] = account.into();
         event
     });
-    assert_eq!(outcomes("stripe", &history), ["invoice/acct_1:x_1 paid", "invoice/acct_2:x_1 void"]);
+    assert_eq!(
+        outcomes("stripe", &history),
+        ["invoice/acct_1:x_1 paid", "invoice/acct_2:x_1 void"]
+    );
 }
 
 #[test]
 fn a_thin_event_writes_nothing() {
     let history = [
-        thin("v1.invoice.paid", json!({"id": "in_1", "type": "invoice", "url": "/v1/invoices/in_1"})),
+        thin(
+            "v1.invoice.paid",
+            json!({"id": "in_1", "type": "invoice", "url": "/v1/invoices/in_1"}),
+        ),
         thin("v2.core.account.created", json!({"id": "acct_1"})),
         thin("v1.billing.meter.no_meter_found", Value::Null),
     ];
@@ -125,17 +131,20 @@ fn a_thin_event_writes_nothing() {
     );
     let fetching = crate::support::preset("stripe", "api_key = 'sk'");
     let run =
-        hookrail_core::simulate::run(&fetching, &history[0].to_string(), crate::support::now()).unwrap();
+        hookrail_core::simulate::run(&fetching, &history[0].to_string(), crate::support::now())
+            .unwrap();
     assert!(run.rows[0].fetch && run.rows[0].effects.is_empty());
 }
 
 #[test]
 fn each_connection_and_disconnection_of_an_application_is_a_fact() {
-    let history = [("authorized", 0), ("deauthorized", 30), ("authorized", 70)].map(|(action, at)| {
-        let mut event = about(&json!({"id": "ca_1"}), &format!("account.application.{action}"), at);
-        event["account"] = "acct_1".into();
-        event
-    });
+    let history =
+        [("authorized", 0), ("deauthorized", 30), ("authorized", 70)].map(|(action, at)| {
+            let mut event =
+                about(&json!({"id": "ca_1"}), &format!("account.application.{action}"), at);
+            event["account"] = "acct_1".into();
+            event
+        });
     assert_eq!(
         facts("stripe", &history),
         [
@@ -150,7 +159,10 @@ fn each_connection_and_disconnection_of_an_application_is_a_fact() {
 fn a_reminder_is_a_fact_in_every_order() {
     let invoice = [("finalized", 0), ("sent", 2), ("will_be_due", 40), ("overdue", 80)]
         .map(|(action, at)| event(action, &format!("invoice.{action}"), at, "open", None));
-    assert_eq!(facts("stripe", &invoice), ["invoice.overdue", "invoice.sent", "invoice.will_be_due"]);
+    assert_eq!(
+        facts("stripe", &invoice),
+        ["invoice.overdue", "invoice.sent", "invoice.will_be_due"]
+    );
     let card = json!({"id": "card_7", "object": "card"});
     let others = [
         about(&card, "customer.source.created", 0),
@@ -158,7 +170,10 @@ fn a_reminder_is_a_fact_in_every_order() {
         event("a", "subscription_schedule.created", 0, "active", None),
         event("b", "subscription_schedule.expiring", 50, "active", None),
     ];
-    assert_eq!(facts("stripe", &others), ["customer.source.expiring", "subscription_schedule.expiring"]);
+    assert_eq!(
+        facts("stripe", &others),
+        ["customer.source.expiring", "subscription_schedule.expiring"]
+    );
 }
 
 #[test]
@@ -193,8 +208,10 @@ fn a_paid_invoice_can_be_opened_again_but_a_void_one_cannot() {
     ];
     assert_eq!(outcomes("stripe", &history[..3]), ["invoice/x_1 open"]);
     assert_eq!(outcomes("stripe", &history), ["invoice/x_1 void"]);
-    let revived =
-        [event("a", "invoice.voided", 0, "void", None), event("b", "invoice.updated", 9, "open", None)];
+    let revived = [
+        event("a", "invoice.voided", 0, "void", None),
+        event("b", "invoice.updated", 9, "open", None),
+    ];
     assert!(outcomes("stripe", &revived).iter().all(|outcome| outcome.ends_with("conflict")));
 }
 

@@ -32,14 +32,13 @@ fn entity(event: &Value) -> (String, Option<String>) {
 
 #[test]
 fn a_price_is_deleted_without_the_product_of_its_id() {
-    let history = [("product", "created", 0), ("price", "created", 3), ("price", "deleted", 8)].map(
-        |(object, action, at)| {
+    let history = [("product", "created", 0), ("price", "created", 3), ("price", "deleted", 8)]
+        .map(|(object, action, at)| {
             let mut event =
                 about(&json!({"id": "basic", "object": object}), &format!("{object}.{action}"), at);
             event["livemode"] = true.into();
             event
-        },
-    );
+        });
     assert_eq!(
         outcomes("stripe", &history),
         ["object/own:live:price:basic (deleted)", "object/own:live:product:basic -"]
@@ -48,7 +47,8 @@ fn a_price_is_deleted_without_the_product_of_its_id() {
 
 #[test]
 fn an_organizations_accounts_are_kept_apart_and_each_customer_is_one() {
-    let [first, second] = ["acct_1", "acct_2"].map(|context| json!({"context": context, "livemode": true}));
+    let [first, second] =
+        ["acct_1", "acct_2"].map(|context| json!({"context": context, "livemode": true}));
     let mut history = [
         snapshot("product.created", "product", "basic", &first),
         snapshot("product.created", "product", "basic", &second),
@@ -90,14 +90,21 @@ fn only_an_id_that_can_be_anothers_is_qualified_and_it_keeps_its_former_one() {
         ("payment_method.updated", "payment_method", "card_1", true, Some("live")),
         ("payment_method.updated", "payment_method", "ba_1", true, Some("live")),
         ("payment_method.updated", "payment_method", "src_1", true, Some("live")),
-        ("reporting.report_type.updated", "reporting.report_type", "balance.summary.1", false, Some("test")),
+        (
+            "reporting.report_type.updated",
+            "reporting.report_type",
+            "balance.summary.1",
+            false,
+            Some("test"),
+        ),
         ("payout.paid", "payout", "po_1", false, None),
     ] {
         for (account, plain) in [(None, id.to_owned()), (Some("acct_1"), format!("acct_1:{id}"))] {
             let expected = match qualified {
-                Some(mode) => {
-                    (format!("object/{}:{mode}:{object}:{id}", account.unwrap_or("own")), Some(plain))
-                }
+                Some(mode) => (
+                    format!("object/{}:{mode}:{object}:{id}", account.unwrap_or("own")),
+                    Some(plain),
+                ),
                 None => (format!("object/{plain}"), None),
             };
             let around = json!({"account": account, "livemode": live});
@@ -149,7 +156,12 @@ fn a_thin_event_is_about_the_entity_of_its_snapshot() {
         ] {
             let around = json!({"account": account, "context": context, "livemode": live});
             let whole = entity(&snapshot(event_type, object, id, &around));
-            let thin = entity(&thin(event_type, object, id, &json!({"context": context, "livemode": live})));
+            let thin = entity(&thin(
+                event_type,
+                object,
+                id,
+                &json!({"context": context, "livemode": live}),
+            ));
             assert_eq!(thin.0, whole.0);
             // Both lead to the entity that an organization's snapshots made without their context.
             if account.is_none() && context.is_some() {

@@ -31,7 +31,8 @@ impl World<'_> {
     fn begin_call(&mut self, shown: usize) {
         let content = Content::default().after(&self.history[..shown]);
         let in_sequence = matches!(self.provider.order, Order::Hold | Order::Apply);
-        let last = self.history[..shown].iter().rfind(|it| in_sequence || it.meaning != Meaning::Fact);
+        let last =
+            self.history[..shown].iter().rfind(|it| in_sequence || it.meaning != Meaning::Fact);
         // An API that lags behind the entity's birth or shows it gone says 404, whatever its age.
         if content.fields.is_none() && (shown < self.now || !content.deleted) {
             return;
@@ -61,7 +62,8 @@ impl World<'_> {
     fn deliver(&mut self, random: &mut Rng) {
         let happening = self.in_transit.swap_remove(random.usize(..self.in_transit.len()));
         self.run.send(&happening.sent(&happening.index.to_string()));
-        self.arrived.insert(self.arrived.partition_point(|it| it.index < happening.index), happening);
+        self.arrived
+            .insert(self.arrived.partition_point(|it| it.index < happening.index), happening);
     }
 
     fn assert_right_or_flagged(&self) {
@@ -76,15 +78,27 @@ impl World<'_> {
 }
 
 under_every_order!(answers_keep_the_entity_right_or_flagged_and_end_all_doubt);
-fn answers_keep_the_entity_right_or_flagged_and_end_all_doubt(provider: Provider, random: &mut Rng) {
+fn answers_keep_the_entity_right_or_flagged_and_end_all_doubt(
+    provider: Provider,
+    random: &mut Rng,
+) {
     let numbered = !matches!(provider.order, Order::Timestamp | Order::State);
     let dated = numbered || (provider.order == Order::Timestamp && random.bool());
     let shop = provider.shop(&[API, GONE_IS_DELETED, if dated { DATED } else { "" }]);
     let history = provider.history(random);
     let (in_transit, arrived, call) = Default::default();
     let run = shop.play(&[]);
-    let mut world =
-        World { provider, dated, history: &history, now: 0, in_transit, arrived, answered: 0, call, run };
+    let mut world = World {
+        provider,
+        dated,
+        history: &history,
+        now: 0,
+        in_transit,
+        arrived,
+        answered: 0,
+        call,
+        run,
+    };
     while world.now < history.len() || !world.in_transit.is_empty() {
         let position = world.run.entity().position();
         match random.u8(..8) {
@@ -94,7 +108,8 @@ fn answers_keep_the_entity_right_or_flagged_and_end_all_doubt(provider: Provider
             }
             3..5 if !world.in_transit.is_empty() => world.deliver(random),
             5 if world.now > 0 && world.call.is_none() => {
-                // Only a number shows every lag, and a 404 has none to hold the next answer against.
+                // Only a number shows every lag, and a 404 has none to hold the next answer
+                // against.
                 let gone = Content::default().after(&history[..world.answered]).deleted;
                 let lag = if numbered && !gone { random.usize(..3) } else { 0 };
                 world.begin_call(world.now.saturating_sub(lag));

@@ -1,4 +1,5 @@
-//! Evidence that follows no true history: contradictions, defects, and operators doing as they like.
+//! Evidence that follows no true history: contradictions, defects, and operators doing as they
+//! like.
 
 use fastrand::Rng;
 
@@ -16,7 +17,8 @@ fn an_operator_can_always_clear_every_flag_and_a_rebuild_changes_nothing(
     provider: Provider,
     random: &mut Rng,
 ) {
-    let dated = provider.order != Order::State && (provider.order != Order::Timestamp || random.bool());
+    let dated =
+        provider.order != Order::State && (provider.order != Order::Timestamp || random.bool());
     let shop = provider.shop(&[API, GONE_IS_DELETED, if dated { DATED } else { "" }]);
     let mut run = shop.play(&[]);
     run.clock = 2;

@@ -71,7 +71,8 @@ impl Provider {
             Order::Timestamp => support::SECONDS,
             Order::State => support::STATE,
         };
-        let states = SUCCESSORS.map(|(state, next)| format!("transitions.{state} = {next:?}")).join("\n");
+        let states =
+            SUCCESSORS.map(|(state, next)| format!("transitions.{state} = {next:?}")).join("\n");
         let on_late = format!("on_late = '{}'", self.on_late);
         let optional = [
             (self.order == Order::Apply, "on_gap = 'apply'"),
@@ -81,7 +82,9 @@ impl Provider {
             (self.previous, support::PREVIOUS),
         ];
         let chosen = optional.into_iter().filter_map(|(chosen, line)| chosen.then_some(line));
-        Shop::new(&Vec::from_iter([order, &on_late].into_iter().chain(chosen).chain(more.iter().copied())))
+        Shop::new(&Vec::from_iter(
+            [order, &on_late].into_iter().chain(chosen).chain(more.iter().copied()),
+        ))
     }
 
     pub fn history(&self, random: &mut Rng) -> Vec<Happening> {
@@ -100,7 +103,9 @@ impl Provider {
             let (fields, previous) = Default::default();
             let mut happening = Happening { index, at, meaning, state: None, fields, previous };
             if !matches!(meaning, Meaning::Fact | Meaning::Delete) {
-                let Some(state) = self.next_state(last_state, content.deleted, random) else { break };
+                let Some(state) = self.next_state(last_state, content.deleted, random) else {
+                    break;
+                };
                 let by_state = self.order == Order::State;
                 let says_state =
                     meaning != Meaning::Patch || by_state || state != last_state || random.bool();
@@ -127,7 +132,12 @@ impl Provider {
     }
 
     /// `None` if the history cannot go on.
-    fn next_state(&self, last: &'static str, deleted: bool, random: &mut Rng) -> Option<&'static str> {
+    fn next_state(
+        &self,
+        last: &'static str,
+        deleted: bool,
+        random: &mut Rng,
+    ) -> Option<&'static str> {
         let successors = SUCCESSORS.iter().find(|(state, _)| *state == last).unwrap().1;
         match self.order {
             Order::State if deleted => None,
@@ -147,7 +157,9 @@ impl Provider {
             happening.previous.insert(name.into(), before.get(name).cloned().unwrap_or_default());
             match random.usize(..4) {
                 _ if self.counts_up => happening.fields.insert(name.into(), happening.index.into()),
-                0 if happening.meaning == Meaning::Patch => happening.fields.insert(name.into(), Value::Null),
+                0 if happening.meaning == Meaning::Patch => {
+                    happening.fields.insert(name.into(), Value::Null)
+                }
                 0 => happening.fields.remove(name),
                 value => happening.fields.insert(name.into(), value.into()),
             };
@@ -164,7 +176,9 @@ impl Happening {
             Meaning::Delete => return delete(key, self.at),
             Meaning::Fact => return fact(key, self.at),
         };
-        sent.set("status", self.state).set("data", self.fields.clone()).set("previous", self.previous.clone())
+        sent.set("status", self.state)
+            .set("data", self.fields.clone())
+            .set("previous", self.previous.clone())
     }
 }
 

@@ -70,8 +70,9 @@ pub fn ties_are_decidable(provider: &Provider, known: &[&Happening]) -> bool {
         let ends = |orders: &[Vec<&Happening>]| {
             orders.iter().map(|order| content.after(order.clone())).dedup().count()
         };
-        let chained =
-            Vec::from_iter(allowed.iter().filter(|order| provider.previous && is_chained(order)).cloned());
+        let chained = Vec::from_iter(
+            allowed.iter().filter(|order| provider.previous && is_chained(order)).cloned(),
+        );
         let decided = tie[0].at < since || ends(&allowed) == 1 || ends(&chained) == 1;
         content = content.after(tie.iter().copied());
         decided
@@ -80,9 +81,11 @@ pub fn ties_are_decidable(provider: &Provider, known: &[&Happening]) -> bool {
 
 fn is_allowed(provider: &Provider, order: &[&Happening]) -> bool {
     let mut moves = order.iter().filter_map(|it| it.state).tuple_windows();
-    let misplaced =
-        |pair: &[&Happening]| pair[0].meaning == Meaning::Delete || pair[1].meaning == Meaning::Create;
-    !order.windows(2).any(misplaced) && (!provider.transitions || moves.all(|(from, to)| reaches(from, to)))
+    let misplaced = |pair: &[&Happening]| {
+        pair[0].meaning == Meaning::Delete || pair[1].meaning == Meaning::Create
+    };
+    !order.windows(2).any(misplaced)
+        && (!provider.transitions || moves.all(|(from, to)| reaches(from, to)))
 }
 
 fn is_chained(order: &[&Happening]) -> bool {

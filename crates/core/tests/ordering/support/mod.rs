@@ -24,7 +24,8 @@ pub const FLOW: &str =
 /// The provider's API, answering with the whole order.
 pub const API: &str = "reconcile.url = 'https://shop.example/{id}'\nreconcile.state = '/order/status'\nreconcile.data = '/order'";
 /// The same, where only the state is taken.
-pub const STATE_API: &str = "reconcile.url = 'https://shop.example/{id}'\nreconcile.state = '/order/status'";
+pub const STATE_API: &str =
+    "reconcile.url = 'https://shop.example/{id}'\nreconcile.state = '/order/status'";
 pub const DATED: &str = "reconcile.position = '/at'";
 pub const GONE_IS_DELETED: &str = "reconcile.on_missing = 'delete'";
 

@@ -66,9 +66,11 @@ impl<'a> Run<'a> {
     /// Sends an event with a defect that reading alone does not find.
     pub fn send_with(&mut self, sent: &Sent, defect: Option<Reason>) {
         let mut event = sent.read(self.shop, Uuid::from_u128(self.events.len() as u128));
-        event.reading.defect = defect.map(|reason| Defect::new(reason, "")).or(event.reading.defect);
-        let earlier =
-            self.events.insert(sent.key().into(), Record { sent: sent.clone(), event, outcome: None });
+        event.reading.defect =
+            defect.map(|reason| Defect::new(reason, "")).or(event.reading.defect);
+        let earlier = self
+            .events
+            .insert(sent.key().into(), Record { sent: sent.clone(), event, outcome: None });
         assert!(earlier.is_none(), "a duplicate never reaches the ordering rules");
         self.take(Evidence::Event(sent.key().into()));
     }
@@ -76,8 +78,10 @@ impl<'a> Run<'a> {
     /// The answer to a call that begins now. `Value::Null` is a 404.
     pub fn call(&self, body: &Value) -> Answer {
         let kind = self.shop.kind();
-        let read =
-            || read_answer(kind, kind.reconcile.as_ref().unwrap(), body.to_string().as_bytes()).unwrap();
+        let read = || {
+            read_answer(kind, kind.reconcile.as_ref().unwrap(), body.to_string().as_bytes())
+                .unwrap()
+        };
         let (asked_at_turn, at) = (self.entity().evidence_number(), instant(self.clock));
         Answer { found: (!body.is_null()).then(read), asked_at_turn, events_pending: false, at }
     }
@@ -133,8 +137,10 @@ impl<'a> Run<'a> {
             let key = |id: Uuid| self.events.get_index(id.as_u128() as usize).unwrap().0.clone();
             if let Some(change) = step.change {
                 assert_ne!(self.told.last(), Some(&view), "a revision that changes nothing");
-                self.effects
-                    .push((EffectType::Changed, change.cause.map_or("-".into(), |cause| key(cause.id))));
+                self.effects.push((
+                    EffectType::Changed,
+                    change.cause.map_or("-".into(), |cause| key(cause.id)),
+                ));
                 self.told.push(view.clone());
             }
             assert_eq!(revision, self.told.len() as u64, "a hole in the revisions");
@@ -154,17 +160,20 @@ impl<'a> Run<'a> {
         }
         let flags = self.entity().flags();
         for (key, record) in &self.events {
-            let flag = match record.outcome.as_ref().map(|outcome| (outcome.status, outcome.reason)) {
+            let flag = match record.outcome.as_ref().map(|outcome| (outcome.status, outcome.reason))
+            {
                 Some((Status::Held, _)) => Flag::Gap,
                 Some((Status::Review, Some(Reason::Ambiguous))) => Flag::Ambiguous,
-                Some((Status::Review, Some(Reason::SamePosition | Reason::ForbiddenTransition))) => {
-                    Flag::Conflict
-                }
+                Some((
+                    Status::Review,
+                    Some(Reason::SamePosition | Reason::ForbiddenTransition),
+                )) => Flag::Conflict,
                 _ => continue,
             };
             assert!(flags.contains(&flag), "{key} waits, and the entity has no flag {flag}");
         }
-        self.history.entity = serde_json::from_slice(&serde_json::to_vec(self.entity()).unwrap()).unwrap();
+        self.history.entity =
+            serde_json::from_slice(&serde_json::to_vec(self.entity()).unwrap()).unwrap();
     }
 
     /// The entity that all the evidence makes under these rules.
@@ -174,8 +183,11 @@ impl<'a> Run<'a> {
             history.entity.resume_at(*turn);
             feed(&mut history, evidence, |key| {
                 let Record { sent, event, .. } = &self.events[key];
-                let reading =
-                    if std::ptr::eq(shop, self.shop) { event.clone() } else { sent.read(shop, event.id) };
+                let reading = if std::ptr::eq(shop, self.shop) {
+                    event.clone()
+                } else {
+                    sent.read(shop, event.id)
+                };
                 Event { turn: event.turn, ..reading }
             });
         }
@@ -185,7 +197,8 @@ impl<'a> Run<'a> {
     pub fn assert_rebuild_changes_nothing(&self) {
         let mut entity = self.entity().clone();
         let step = entity.rebuild_as(self.rebuilt(self.shop));
-        let shown = |entity: &Entity| (entity.view(), entity.position(), entity.revision(), entity.flags());
+        let shown =
+            |entity: &Entity| (entity.view(), entity.position(), entity.revision(), entity.flags());
         assert_eq!((step.change, shown(&entity)), (None, shown(self.entity())), "after a rebuild");
     }
 
@@ -205,7 +218,10 @@ impl<'a> Run<'a> {
     }
 
     pub fn data(&self) -> Value {
-        self.entity().view().data.map_or(Value::Null, |data| serde_json::from_str(data.text()).unwrap())
+        self.entity()
+            .view()
+            .data
+            .map_or(Value::Null, |data| serde_json::from_str(data.text()).unwrap())
     }
 
     pub fn position(&self) -> String {
@@ -237,7 +253,11 @@ impl<'a> Run<'a> {
     }
 }
 
-fn feed(history: &mut History<'_>, evidence: &Evidence, event: impl Fn(&str) -> Event) -> Vec<Decided> {
+fn feed(
+    history: &mut History<'_>,
+    evidence: &Evidence,
+    event: impl Fn(&str) -> Event,
+) -> Vec<Decided> {
     match evidence {
         Evidence::Event(key) => history.receive(Event { turn: None, ..event(key) }),
         Evidence::Answer(answer) => history.take_answer(answer).1,
@@ -254,7 +274,11 @@ impl Drop for Run<'_> {
             match evidence {
                 Evidence::Event(key) => {
                     let Record { sent, outcome, .. } = &self.events[key];
-                    eprintln!("{turn}: {} {:?}", sent.0, outcome.as_ref().map(|it| (it.status, it.reason)));
+                    eprintln!(
+                        "{turn}: {} {:?}",
+                        sent.0,
+                        outcome.as_ref().map(|it| (it.status, it.reason))
+                    );
                 }
                 other => eprintln!("{turn}: {other:?}"),
             }

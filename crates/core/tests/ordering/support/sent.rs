@@ -69,7 +69,13 @@ impl Sent {
     /// The event as the shop's rules read it.
     pub fn read(&self, shop: &Shop, id: Uuid) -> Event {
         let request = Request { body: self.0.to_string().into(), ..Request::default() };
-        let mut contents = read(&shop.source().handler.rules, &request, 1 << 20, instant(NOW)).unwrap();
-        Event { id, received_at: instant(NOW), turn: None, reading: contents.items.remove(0).reading }
+        let mut contents =
+            read(&shop.source().handler.rules, &request, 1 << 20, instant(NOW)).unwrap();
+        Event {
+            id,
+            received_at: instant(NOW),
+            turn: None,
+            reading: contents.items.remove(0).reading,
+        }
     }
 }

@@ -47,7 +47,10 @@ fn change(
         return parent.subcommand(fill(make(Command::new(name))));
     }
     parent.mut_subcommand(name, |command| {
-        fill(command).subcommand_required(false).arg_required_else_help(false).subcommand_negates_reqs(true)
+        fill(command)
+            .subcommand_required(false)
+            .arg_required_else_help(false)
+            .subcommand_negates_reqs(true)
     })
 }
 
@@ -68,7 +71,8 @@ pub fn chosen(mut matches: &ArgMatches) -> Option<(&'static Action, &ArgMatches)
 }
 
 fn arguments(action: &Action) -> Vec<Arg> {
-    let reason = Arg::new("reason").long("reason").value_name("REASON").help("Why, for the audit log");
+    let reason =
+        Arg::new("reason").long("reason").value_name("REASON").help("Why, for the audit log");
     let mut all = vec![reason.required(true).value_parser(NonEmptyStringValueParser::new())];
     for parameter in action.parameters {
         all.push(argument(parameter));
@@ -80,7 +84,9 @@ fn arguments(action: &Action) -> Vec<Arg> {
     }
     all.extend(action.dry_run.map(|dry_run| switch("dry-run", dry_run.help)));
     all.extend(match action.scope {
-        ActionScope::Job(_) => Some(switch("no-wait", "Print the job and return, rather than follow it")),
+        ActionScope::Job(_) => {
+            Some(switch("no-wait", "Print the job and return, rather than follow it"))
+        }
         ActionScope::Entity => Some(switch("yes", "Do not ask first. Only a terminal is asked")),
         _ => None,
     });
@@ -118,13 +124,19 @@ pub fn request(action: &Action, matches: &ArgMatches) -> Result<Map<String, Valu
         request.insert("dry_run".into(), matches.get_flag("dry-run").into());
     }
     for &Parameter { name, input, .. } in action.parameters {
-        let mut values: Vec<String> = matches.get_many(name).into_iter().flatten().cloned().collect();
+        let mut values: Vec<String> =
+            matches.get_many(name).into_iter().flatten().cloned().collect();
         if let Input::Entities = input
             && let Some(file) = matches.get_one::<PathBuf>("entities-from")
         {
-            let text =
-                if file.as_os_str() == "-" { io::read_to_string(io::stdin()) } else { read_text(file) };
-            values.extend(ids_in(&text.with_context(|| format!("{} cannot be read", file.display()))?));
+            let text = if file.as_os_str() == "-" {
+                io::read_to_string(io::stdin())
+            } else {
+                read_text(file)
+            };
+            values.extend(ids_in(
+                &text.with_context(|| format!("{} cannot be read", file.display()))?,
+            ));
             // No ids would mean the whole source.
             ensure!(!values.is_empty(), "{} names no entity", file.display());
         }
@@ -139,7 +151,11 @@ pub fn request(action: &Action, matches: &ArgMatches) -> Result<Map<String, Valu
 }
 
 fn ids_in(text: &str) -> impl Iterator<Item = String> {
-    text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|id| !id.is_empty()).map(String::from)
+    text.trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
+        .filter(|id| !id.is_empty())
+        .map(String::from)
 }
 
 #[cfg(test)]
@@ -154,7 +170,8 @@ mod tests {
     }
 
     fn parsed(line: &str) -> Option<(&'static str, Value)> {
-        let matches = crate::command().try_get_matches_from(format!("hookrail {line}").split(' ')).unwrap();
+        let matches =
+            crate::command().try_get_matches_from(format!("hookrail {line}").split(' ')).unwrap();
         let (action, matches) = chosen(&matches)?;
         Some((action.name, request(action, matches).unwrap().into()))
     }
@@ -164,12 +181,17 @@ mod tests {
         crate::command().debug_assert();
         for action in ACTIONS {
             let Some(command) = action.command else { continue };
-            let required =
-                action.parameters.iter().filter(|one| one.unset.is_none() && !one.argument.starts_with('-'));
+            let required = action
+                .parameters
+                .iter()
+                .filter(|one| one.unset.is_none() && !one.argument.starts_with('-'));
             let values: String = required.map(|_| format!(" {}", Uuid::nil())).collect();
             assert_eq!(parsed(&format!("{command}{values} --reason why")).unwrap().0, action.name);
         }
-        assert_eq!(["reconcile pending", "review", "effects --status dead"].map(parsed), [None, None, None]);
+        assert_eq!(
+            ["reconcile pending", "review", "effects --status dead"].map(parsed),
+            [None, None, None]
+        );
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
     // A route that is about one thing has the first parameter in its path.
     let named = action.parameters.first().filter(|_| route.names_one());
     let named = named.and_then(|parameter| request.remove(parameter.name)).unwrap_or_default();
-    let step = |step: &'static str| named.as_str().filter(|_| step.starts_with('{')).unwrap_or(step);
+    let step =
+        |step: &'static str| named.as_str().filter(|_| step.starts_with('{')).unwrap_or(step);
     let path: Vec<_> = route.path.split('/').skip(1).map(step).collect();
     if route.by_mode {
         request.insert("mode".into(), action.name.into());
@@ -28,9 +29,12 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
 
     match action.scope {
         ActionScope::Job(job) => {
-            // Where the API has a route for one event, the event tells its source, and may be refused.
+            // Where the API has a route for one event, the event tells its source, and may be
+            // refused.
             let decides_one = action.routes.iter().any(Route::names_one);
-            if let Some(id) = request.get("event_id").and_then(Value::as_str).filter(|_| decides_one) {
+            if let Some(id) =
+                request.get("event_id").and_then(Value::as_str).filter(|_| decides_one)
+            {
                 let event: Event = api.get(&["events", id], NO_QUERY).await?;
                 check_eligible(job, &event)?;
                 request.entry("source").or_insert(event.source.into());
@@ -44,11 +48,12 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
             }
         }
         ActionScope::Effects(change) => {
-            effects::retry_or_skip(session, change, &path, serde_json::from_value(request.into())?).await
+            effects::retry_or_skip(session, change, &path, serde_json::from_value(request.into())?)
+                .await
         }
-        ActionScope::Destination { .. } => {
-            out.show(&api.post(&path, &request).await?, |one| destinations::list(std::slice::from_ref(one)))
-        }
+        ActionScope::Destination { .. } => out.show(&api.post(&path, &request).await?, |one| {
+            destinations::list(std::slice::from_ref(one))
+        }),
         ActionScope::RunningJob => out.show(&api.post(&path, &request).await?, jobs::summary),
         ActionScope::Entity => {
             let request = serde_json::from_value(request.into())?;
