@@ -288,10 +288,10 @@ end $$;
 -- Or else it may read all of a destination's lanes by their primary key, and sort them.
 alter function lock_lanes set enable_sort = off set jit = off;
 
--- `due_at` orders the index lanes_due, in which a leased lane is at 'infinity' and a blocked one
--- is not at all. The release with schema 2 writes nothing else, so the trigger names its states.
-alter table lanes add column state text not null default 'due'
-    check (state in ('due', 'waiting', 'leased', 'blocked'));
+-- A lane is 'due', 'waiting', 'leased' or 'blocked'. `due_at` orders the index lanes_due, in which a
+-- leased lane is at 'infinity' and a blocked one is not at all. The release with schema 2 writes
+-- only that, so the trigger names its states.
+alter table lanes add column state text not null default 'due';
 
 create function name_lane_state() returns trigger language plpgsql as $$
 begin

@@ -91,3 +91,19 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
         }
     }
 }
+
+#[test]
+fn every_name_that_the_architecture_links_is_defined_in_that_file() {
+    let page = read("docs/architecture.md");
+    let links =
+        page.split("[`").skip(1).filter_map(|rest| rest.split(')').next()?.split_once("`]("));
+    let links = Vec::from_iter(links);
+    assert!(links.len() > 20);
+    for (name, file) in links {
+        let (code, last) = (read(format!("docs/{file}")), name.rsplit("::").next().unwrap());
+        let owner = name.split("::").next().filter(|owner| owner.starts_with(char::is_uppercase));
+        let is_defined = [format!("fn {last}("), format!("fn {last}<"), format!("struct {last} ")];
+        assert!(is_defined.iter().any(|start| code.contains(start)), "{name}");
+        assert!(owner.is_none_or(|owner| code.contains(owner)), "{name}");
+    }
+}

@@ -21,6 +21,7 @@ pub mod template;
 pub mod verify;
 
 mod hash;
+mod pattern;
 
 #[deprecated(note = "use `enums`")]
 pub mod words {

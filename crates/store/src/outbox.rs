@@ -53,14 +53,17 @@ pub async fn load(tx: &mut Tx, subjects: &[Subject], portion: Portion) -> Result
         )
         .await?;
     let pending = |row: &crate::sql::Row| {
-        let ticket = OutboxRow {
+        let queued = OutboxRow {
             subject: row.get("subject")?,
             event_id: row.get("id")?,
             queue_key: row.get::<Bytea>("queue_key")?.0,
             failures: row.get("failures")?,
             failing_for: row.get("failing_for")?,
         };
-        Ok(Pending { ticket, event: row.get::<bool>("fits")?.then(|| StoredEvent::from_row(row)) })
+        Ok(Pending {
+            ticket: queued,
+            event: row.get::<bool>("fits")?.then(|| StoredEvent::from_row(row)),
+        })
     };
     rows.iter().map(pending).collect()
 }
@@ -112,7 +115,7 @@ pub async fn follow(tx: &mut Tx, subject: Subject, moved: &[Uuid]) -> Result<()>
 /// Records that deciding an event failed, and when to try again.
 pub async fn retry_later(
     tx: &mut Tx,
-    ticket: &OutboxRow,
+    queued: &OutboxRow,
     wait: Duration,
     error: &str,
 ) -> Result<()> {
@@ -126,9 +129,9 @@ pub async fn retry_later(
         update events set attempts = attempts + 1, last_error = $5, last_attempt_at = now()
         where id = (select event_id from postponed)";
     let params = Params::new()
-        .one(ticket.subject)
-        .one(&ticket.queue_key[..])
-        .one(ticket.event_id)
+        .one(queued.subject)
+        .one(&queued.queue_key[..])
+        .one(queued.event_id)
         .one(wait)
         .one(error);
     tx.run(sql, params).await.map(drop)

@@ -2,7 +2,7 @@
 
 #![allow(deprecated)]
 
-use hookrail_core::action::{EffectAction, JobAction};
+use hookrail_core::action::JobAction;
 use hookrail_core::enums;
 use hookrail_store::jobs::Job;
 use hookrail_store::reports::effects::Effect;
@@ -14,8 +14,9 @@ use super::jobs::{Decided, check_eligible, is_eligible};
 use super::requests::ReviewRequest;
 use crate::{Actor, Admin, Result};
 
+// A type alias would not let a variant be imported.
 #[deprecated(note = "use `EffectAction`")]
-pub type Mend = EffectAction;
+pub use hookrail_core::action::EffectAction as Mend;
 
 enums! {
     #[deprecated(note = "use `JobAction`")]

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::{Reconcile, Transitions};
 use crate::enums;
 use crate::enums::{Meaning, Order};
 use crate::event::Reading;
 use crate::json::Json;
+use crate::pattern::Pattern;
 use crate::position::{Position, Scale, TimeFormat};
 use crate::selector::{Conditions, Selector};
 use crate::settings::Span;
@@ -23,52 +23,6 @@ enums! {
 enums! {
     #[derive(Default)]
     pub enum OnGap { #[default] Hold, Apply }
-}
-
-/// An event type, or a glob over types with `*` and `?`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub struct Pattern(String, WildMatch);
-
-impl Pattern {
-    pub fn matches(&self, event_type: &str) -> bool {
-        self.1.matches(event_type)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn is_glob(&self) -> bool {
-        self.0.contains(['*', '?'])
-    }
-}
-
-impl From<String> for Pattern {
-    fn from(text: String) -> Self {
-        let glob = WildMatch::new(&text);
-        Self(text, glob)
-    }
-}
-
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> Self {
-        pattern.0
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Eq for Pattern {}
-
-impl std::hash::Hash for Pattern {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

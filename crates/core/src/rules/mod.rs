@@ -8,12 +8,13 @@ mod transitions;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use self::kind::{Kind, OnGap, OnLate, Pattern, TypeRule};
+pub use self::kind::{Kind, OnGap, OnLate, TypeRule};
 pub use self::reconcile::{Fetch, Gone, OnMissing, Reconcile};
 pub use self::split::{Piece, Splits, TooManyItems};
 pub use self::transitions::Transitions;
 use crate::enums;
 use crate::hash::fingerprint;
+pub use crate::pattern::Pattern;
 use crate::selector::{Conditions, Selector};
 
 enums! {

@@ -12,8 +12,8 @@ use toml::Value;
 
 pub use self::conditions::Conditions;
 use crate::json::Json;
+use crate::pattern::Pattern;
 use crate::request::Request;
-use crate::rules::Pattern;
 
 /// What a selector can see.
 #[derive(Clone, Copy)]

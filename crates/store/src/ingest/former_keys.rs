@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use hookrail_core::read::{Identity, Item};
 use uuid::Uuid;
 
-use super::keys::{Candidate, Holder, Slot, holder_of};
+use super::candidate::{Candidate, Holder, Slot, holder_of};
 use crate::sql::{Params, batch};
 use crate::{Result, Tx, reread};
 

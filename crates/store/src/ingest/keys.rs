@@ -3,22 +3,15 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use hookrail_core::event::key_hash;
 use hookrail_core::limits;
-use hookrail_core::read::{Identity, Item, read};
+use hookrail_core::read::{Identity, read};
 use hookrail_core::request::{Headers, Request};
-use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Delivery, former_keys};
+use super::candidate::{Candidate, Holder, Slot, holder_of};
+use super::former_keys;
 use crate::sql::{Params, Row, batch, column};
-use crate::{Error, Result, Tx, handlers};
-
-batch! {
-    /// What a row of `event_keys` is unique by.
-    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-    pub(super) struct Slot { pub key_hash: Uuid, variant: i32 }
-}
+use crate::{Result, Tx, handlers};
 
 batch! {
     struct Claim { key_hash: Uuid, variant: i32, event_id: Uuid, content: i64, reader: i32 }
@@ -27,53 +20,6 @@ batch! {
 /// The variant of an event whose key is another's former key. Those of events that reuse a key are
 /// odd.
 const BESIDE_FORMER: i32 = 2;
-
-/// An item on its way to being a new event or a duplicate.
-pub(super) struct Candidate<'a> {
-    /// The index of its delivery.
-    pub carrier: usize,
-    pub delivery: &'a Delivery,
-    pub item: &'a Item,
-    pub id: Uuid,
-    pub key: String,
-    /// The one that it tries next.
-    pub slot: Slot,
-    /// That of its former key, until it has tried that.
-    pub former_slot: Option<Slot>,
-}
-
-impl<'a> Candidate<'a> {
-    pub fn new(carrier: usize, delivery: &'a Delivery, item: &'a Item, id: Uuid) -> Self {
-        let key = item.key.clone().unwrap_or_else(|| id.to_string());
-        let slot = |key: &str| Slot { key_hash: key_hash(&delivery.source, key), variant: 0 };
-        Self {
-            carrier,
-            delivery,
-            item,
-            id,
-            slot: slot(&key),
-            former_slot: item.former_key.as_deref().map(slot),
-            key,
-        }
-    }
-
-    pub fn reuses_key(&self) -> bool {
-        self.slot.variant & 1 == 1
-    }
-}
-
-/// The event that has a slot.
-#[derive(Clone)]
-pub(super) struct Holder {
-    pub id: Uuid,
-    pub identity: Identity,
-    pub erased: bool,
-    /// That which first read it. `None` if it is of this batch.
-    pub handler_version: Option<String>,
-    /// A JSON Pointer to it in its delivery.
-    pub item: String,
-    pub occurred_at: Option<Timestamp>,
-}
 
 /// Gives the new events, and the duplicates with the events that they repeat.
 ///
@@ -124,13 +70,6 @@ pub(super) async fn claim<'a>(
         }
     }
     Ok((new, duplicates))
-}
-
-pub(super) fn holder_of(holders: &HashMap<Slot, Holder>, slot: Slot) -> Result<&Holder> {
-    holders.get(&slot).ok_or_else(|| Error::Refused {
-        code: "40001".into(),
-        message: "an event key was purged just now".into(),
-    })
 }
 
 /// Gives the ids of those that have got a slot.

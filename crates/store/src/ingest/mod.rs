@@ -1,5 +1,6 @@
 //! Stores deliveries, their new events and the events' outbox rows, many to a commit.
 
+mod candidate;
 mod former_keys;
 mod keys;
 mod rows;
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use self::keys::Candidate;
+use self::candidate::Candidate;
 use self::rows::{DeliveryRow, EventRow, PayloadRow, RepeatRow};
 use crate::events::ReadingRow;
 use crate::outbox::Work;
