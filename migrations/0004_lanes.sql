@@ -288,8 +288,16 @@ end $$;
 -- Or else it may read all of a destination's lanes by their primary key, and sort them.
 alter function lock_lanes set enable_sort = off set jit = off;
 
--- A lane is 'due', 'waiting', 'leased' or 'blocked'. `due_at` orders the index lanes_due, in which a
--- leased lane is at 'infinity' and a blocked one is not at all. The release with schema 2 writes
+-- What follows locks whole tables, in the order in which workers write them.
+
+-- Set while a job's worker calls a provider, and so has no lock on its row.
+alter table jobs add column leased_until timestamptz;
+
+-- The process that is binding the queues, and until when the others wait for it.
+alter table topologies add column locked_by uuid, add column locked_until timestamptz;
+
+-- A lane is 'due', 'waiting', 'leased' or 'blocked'. `due_at` orders the index lanes_due, in which
+-- a leased lane is at 'infinity' and a blocked one is not at all. The release with schema 2 writes
 -- only that, so the trigger names its states.
 alter table lanes add column state text not null default 'due';
 
@@ -307,9 +315,3 @@ create trigger name_state before update on lanes for each row
     execute function name_lane_state();
 
 update lanes set state = 'waiting' where due_at is null or due_at > now();
-
--- Set while a job's worker calls a provider, and so has no lock on its row.
-alter table jobs add column leased_until timestamptz;
-
--- The process that is binding the queues, and until when the others wait for it.
-alter table topologies add column locked_by uuid, add column locked_until timestamptz;

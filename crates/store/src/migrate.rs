@@ -49,7 +49,8 @@ pub async fn migrate(store: &Store) -> Result<Vec<&'static str>> {
     apply(store, MIGRATIONS, PATIENCE).await
 }
 
-/// The same with any list. Those between two indexes share a transaction.
+/// The same with any list. Each is committed before the next begins, so that none waits for a table
+/// while it holds those of another.
 pub async fn apply(
     store: &Store,
     all: &[Migration],
@@ -58,12 +59,10 @@ pub async fn apply(
     store.make_room_for(2);
     let mut guard = lock(store).await?;
     let missing = prepare(store, all).await?;
-    for step in missing.chunk_by(|a, b| a.index.or(b.index).is_none()) {
-        let applied = match step {
-            [migration @ Migration { index: Some(index), .. }] => {
-                build_index(store, &mut guard, migration, index, patience).await
-            }
-            _ => apply_together(store, step, patience).await,
+    for migration in &missing {
+        let applied = match migration.index {
+            Some(index) => build_index(store, &mut guard, migration, index, patience).await,
+            None => apply_in_transaction(store, migration, patience).await,
         };
         applied.map_err(|error| match error.remedy() {
             Remedy::AwaitLock => Error::Schema(
@@ -120,7 +119,11 @@ async fn prepare(store: &Store, all: &[Migration]) -> Result<Vec<Migration>> {
     tx.commit().await.map(|()| missing)
 }
 
-async fn apply_together(store: &Store, migrations: &[Migration], patience: Duration) -> Result<()> {
+async fn apply_in_transaction(
+    store: &Store,
+    migration: &Migration,
+    patience: Duration,
+) -> Result<()> {
     let (began, wait) = (Instant::now(), LOCK_WAIT.as_millis());
     let settings =
         format!("set local lock_timeout = {wait}; set local client_min_messages = warning");
@@ -128,10 +131,8 @@ async fn apply_together(store: &Store, migrations: &[Migration], patience: Durat
         let applied = async {
             let mut tx = store.begin_report().await?;
             tx.script(&settings).await?;
-            for migration in migrations {
-                tx.script(migration.sql).await?;
-                record(&mut tx, migration).await?;
-            }
+            tx.script(migration.sql).await?;
+            record(&mut tx, migration).await?;
             tx.commit().await
         };
         match applied.await {

@@ -16,6 +16,10 @@
 //!
 //! Any other pair leaves the state as it is. A lane with no pending effect is empty where the table
 //! says due, waiting or leased. A new effect makes an empty lane due, and queues behind any other.
+//!
+//! Three choices are kept apart from the states. Which effect is first is the order of
+//! [`Queue::pending`]; whoever changes that wakes the lane. How long a free lane waits is decided
+//! in one place, `ready_after`. Which due lane goes first is a [`Pick`].
 
 #[cfg(test)]
 mod tests;
