@@ -80,12 +80,10 @@ impl LockedLanes {
                 continue;
             };
             let lane = read_lane(&row)?;
+            if locked.lanes.is_empty() {
+                locked.clock = read_clock(&row)?;
+            }
             locked.lanes.push(LockedLane { subject, before: lane.clone(), lane, row_id });
-            locked.clock = Clock {
-                now: row.get("now")?,
-                paused_for: row.get("paused_for")?,
-                is_paused: row.get("is_paused")?,
-            };
         }
         Ok(locked)
     }
@@ -126,6 +124,15 @@ pub(crate) async fn change(
         locked.store(tx, Vec::new(), Vec::new()).await?;
     }
     Ok(())
+}
+
+/// Every locked lane's row has the same.
+fn read_clock(row: &Row) -> Result<Clock> {
+    Ok(Clock {
+        now: row.get("now")?,
+        paused_for: row.get("paused_for")?,
+        is_paused: row.get("is_paused")?,
+    })
 }
 
 fn read_lane(row: &Row) -> Result<Lane> {
