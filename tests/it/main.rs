@@ -10,6 +10,7 @@ mod corrections;
 mod dashboard;
 mod effects;
 mod faults;
+mod forwarding;
 mod input;
 mod lanes;
 mod library;

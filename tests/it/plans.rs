@@ -22,7 +22,7 @@ fn plans(database: &Database) -> String {
         empty(26),
         empty(11),
         empty(20),
-        empty(8), empty(27), empty(11), empty(20), empty(6), empty(4),
+        empty(8), empty(27), empty(11), empty(20), empty(11), empty(4),
     );
     let output = Command::new(tool("psql")).args([&database.url, "-c", &calls]).output().unwrap();
     assert!(output.status.success(), "{output:?}");

@@ -45,6 +45,17 @@ fn the_page_shows_each_examples_settings_and_what_simulate_prints_for_it() {
 }
 
 #[test]
+fn the_guide_shows_the_demonstrations_settings_and_what_simulate_says_of_its_destination() {
+    let guide = include_str!("../../docs/drop-in.md");
+    assert!(guide.contains(include_str!("../../examples/stripe/hookrail.toml")));
+    let session = guide.split("```").find_map(|block| block.strip_prefix("console\n$ hookrail "));
+    let (command, shown) = session.unwrap().split_once('\n').unwrap();
+    let command = command.replace("examples/", "../");
+    let (status, printed, _) = run(command.split(' '));
+    assert!(status == 0 && printed.ends_with(shown), "{printed}");
+}
+
+#[test]
 fn no_example_depends_on_its_order_of_arrival() {
     for source in ["orders", "accounts", "plans", "messages"] {
         assert_eq!(

@@ -36,13 +36,7 @@ impl Broker {
         settings: &settings::Broker,
         registry: impl QueueRegistry + 'static,
     ) -> Result<Self> {
-        let mut uri: AMQPUri = url.parse().map_err(|_| Error::Url)?;
-        // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by
-        // it.
-        if uri.vhost.is_empty() {
-            uri.vhost = "/".into();
-        }
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        let uri = parse_url(url).ok_or(Error::Url)?;
         Ok(Self { uri, topology: Topology::new(settings), registry: Arc::new(registry) })
     }
 
@@ -87,6 +81,16 @@ impl Broker {
             }
         }
     }
+}
+
+pub(crate) fn parse_url(url: &str) -> Option<AMQPUri> {
+    let mut uri: AMQPUri = url.parse().ok()?;
+    // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by it.
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".into();
+    }
+    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+    Some(uri)
 }
 
 impl Link {

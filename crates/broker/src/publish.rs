@@ -78,7 +78,7 @@ impl Publisher {
 }
 
 /// The id itself, or its hash if it is longer than the 255 bytes that a routing key holds.
-fn routing_key(id: &str) -> ShortString {
+pub(crate) fn routing_key(id: &str) -> ShortString {
     ShortString::try_new(id).unwrap_or_else(|_| hex::encode(Sha256::digest(id)).into())
 }
 

@@ -95,7 +95,7 @@ enums! {
 
 enums! {
     #[derive(utoipa::ToSchema)]
-    pub enum EffectStatus { Pending, Delivered, Dead, Skipped }
+    pub enum EffectStatus { Pending, Delivered, Dead, Skipped, Withheld }
 }
 
 enums! {

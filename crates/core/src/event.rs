@@ -64,6 +64,8 @@ pub struct Reading {
     pub previous: Option<Json>,
     /// What a fetch of the entity needs from its latest event.
     pub values: BTreeMap<String, String>,
+    /// The id of each parent that it names, by kind.
+    pub parents: BTreeMap<String, String>,
     pub defect: Option<Defect>,
 }
 

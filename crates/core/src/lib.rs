@@ -4,6 +4,7 @@ pub mod action;
 pub mod effect;
 pub mod enums;
 pub mod event;
+pub mod forward;
 pub mod json;
 pub mod lane;
 pub mod limits;

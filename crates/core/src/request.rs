@@ -18,6 +18,17 @@ impl Headers {
         self.0.push((name.to_ascii_lowercase(), value.into()));
     }
 
+    /// In place of any that have this name. A line break becomes a space.
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.retain(|found| !found.eq_ignore_ascii_case(name));
+        self.push(name, value.into().replace(char::is_control, " "));
+    }
+
+    /// Keeps those whose name passes.
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.0.retain(|(name, _)| keeps(name));
+    }
+
     /// The first value of this header.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.iter().find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)

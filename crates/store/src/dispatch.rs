@@ -6,12 +6,14 @@ use std::time::Duration;
 use hookrail_core::effect::Body;
 use hookrail_core::enums::EffectStatus;
 use hookrail_core::event::Subject;
+use hookrail_core::forward::{Content, Marks, Outgoing, ProviderRequest};
 use hookrail_core::lane::Attempt;
 pub use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
 use uuid::Uuid;
 
-use crate::effects::body_of;
+use crate::effects::outgoing_of;
+use crate::forward::{self, Forwarding, Ordered, ParentWaits};
 pub use crate::lanes::SMALL_BODY;
 use crate::lanes::{AttemptRow, LockedLane, LockedLanes};
 use crate::{Result, Tx};
@@ -23,10 +25,22 @@ pub struct Leased {
     pub size: usize,
     /// Loaded if the size is at most [`SMALL_BODY`], and it can be read.
     pub body: Option<Body>,
+    /// In place of `body`, for the provider's format.
+    pub request: Option<ProviderRequest>,
+    pub marks: Marks,
     /// Failed attempts in a row.
     pub failures: u32,
     /// Since the first of those, not counting pauses.
     pub failing_for: Duration,
+}
+
+impl Leased {
+    /// The effect, if it came with its lease.
+    pub fn take_outgoing(&mut self) -> Option<Outgoing> {
+        let body = self.body.take().map(|body| Content::Hookrail(body.into()));
+        let content = body.or(self.request.take().map(Content::Provider))?;
+        Some(Outgoing { id: self.effect_id?, marks: self.marks, content })
+    }
 }
 
 /// The end of one lease.
@@ -55,6 +69,8 @@ pub struct Exchange<'a> {
     /// How many effects to lease.
     pub wanted: usize,
     pub pick: Pick,
+    /// Without it no event is put in order, and no parent is waited for.
+    pub forwarding: Option<Forwarding<'a>>,
 }
 
 pub struct Exchanged {
@@ -63,6 +79,8 @@ pub struct Exchanged {
     pub leased: Vec<Leased>,
     /// More may be due than it took.
     pub is_full: bool,
+    pub ordered: Ordered,
+    pub parent_waits: ParentWaits,
 }
 
 impl<'a> Exchange<'a> {
@@ -71,7 +89,15 @@ impl<'a> Exchange<'a> {
         let mut locked =
             LockedLanes::lock(tx, self.destination, &subjects, self.wanted, self.pick).await?;
         let attempts = self.finish(&mut locked);
-        let (mut leased, is_full) = self.lease(&mut locked);
+        let clock = locked.clock;
+        let is_full =
+            locked.lanes.iter().filter(|one| one.lane.is_due(clock)).count() >= self.wanted;
+        let (mut ordered, mut parent_waits) = Default::default();
+        if let Some(by) = self.forwarding {
+            parent_waits = forward::await_parents(tx, self.destination, by, &mut locked).await?;
+            ordered = forward::order(tx, self.destination, by, &mut locked).await?;
+        }
+        let mut leased = self.lease(&mut locked);
         let to_send = leased.iter().filter_map(|leased| leased.effect_id).collect();
         let mut parts = HashMap::<Option<Uuid>, _>::new();
         for row in locked.store(tx, attempts, to_send).await? {
@@ -80,10 +106,18 @@ impl<'a> Exchange<'a> {
         for leased in &mut leased {
             let Some(row) = parts.get(&leased.effect_id) else { continue };
             leased.size = row.get("size")?;
-            leased.body = (leased.size <= SMALL_BODY).then(|| body_of(row).ok()?).flatten();
+            let outgoing = (leased.size <= SMALL_BODY).then(|| outgoing_of(row).ok()?).flatten();
+            let Some(Outgoing { marks, content, .. }) = outgoing else { continue };
+            leased.marks = marks;
+            match content {
+                Content::Hookrail(body) => leased.body = Some(*body),
+                Content::Provider(request) => leased.request = Some(request),
+            }
         }
+        forward::hurry(tx, self.destination, &parent_waits).await?;
         let unrecorded = self.finished.iter().filter(|end| locked.busy.contains(&end.subject));
-        Ok(Exchanged { unrecorded: unrecorded.cloned().collect(), leased, is_full })
+        let unrecorded = unrecorded.cloned().collect();
+        Ok(Exchanged { unrecorded, leased, is_full, ordered, parent_waits })
     }
 
     fn finish(self, locked: &mut LockedLanes) -> Vec<AttemptRow<'a>> {
@@ -110,25 +144,25 @@ impl<'a> Exchange<'a> {
         locked.lanes.iter_mut().filter_map(attempt).collect()
     }
 
-    /// Gives the leases without their bodies, and whether it found as many due lanes as were
-    /// wanted.
-    fn lease(self, locked: &mut LockedLanes) -> (Vec<Leased>, bool) {
+    /// Gives the leases without their bodies.
+    fn lease(self, locked: &mut LockedLanes) -> Vec<Leased> {
         let clock = locked.clock;
         let mut due: Vec<_> =
             locked.lanes.iter_mut().filter(|one| one.lane.is_due(clock)).collect();
         due.sort_by(|a, b| self.pick.compare(&a.lane, &b.lane));
-        let is_full = due.len() >= self.wanted;
         let lease = |LockedLane { subject, lane, .. }: &mut LockedLane| {
             Some(Leased {
                 subject: *subject,
                 effect_id: Some(lane.lease(self.holder, clock)?),
                 size: 0,
                 body: None,
+                request: None,
+                marks: Marks::default(),
                 failures: lane.failures,
                 failing_for: lane.failing_for(clock),
             })
         };
-        (due.into_iter().filter_map(lease).take(self.wanted).collect(), is_full)
+        due.into_iter().filter_map(lease).take(self.wanted).collect()
     }
 }
 
@@ -140,8 +174,11 @@ pub async fn lease(
     wanted: usize,
     pick: Pick,
 ) -> Result<Vec<Leased>> {
-    let (finished, on_dead) = Default::default();
-    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick }.run(tx).await?.leased)
+    let (finished, on_dead, forwarding) = Default::default();
+    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick, forwarding }
+        .run(tx)
+        .await?
+        .leased)
 }
 
 #[deprecated(note = "use `Exchange`")]
@@ -154,7 +191,7 @@ pub async fn record(
 ) -> Result<Vec<Finished>> {
     let (on_dead, pick) =
         (if dead_blocks { OnDead::Block } else { OnDead::Continue }, Pick::Oldest);
-    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick }
+    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick, forwarding: None }
         .run(tx)
         .await?
         .unrecorded)

@@ -5,12 +5,14 @@ use std::ops::Range;
 use hookrail_core::effect::{Body, EntityBody, EventBody};
 use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::{Cause, Subject};
+use hookrail_core::forward::{Content, Marks, Outgoing, ProviderRequest};
 use hookrail_core::json::Json;
 use hookrail_core::limits;
 use hookrail_core::position::Position;
+use hookrail_core::settings::Format;
 use uuid::Uuid;
 
-use crate::events::parse_payload;
+use crate::events::{parse_payload, stored_request};
 use crate::sql::{Params, Row, batch, column};
 use crate::{Error, Result, Tx};
 
@@ -147,20 +149,73 @@ pub async fn insert(tx: &mut Tx, effects: &[NewEffect]) -> Result<()> {
     tx.run(sql, Params::new().all(compensations).one(limits::COMPENSATED)).await.map(drop)
 }
 
-/// From the columns of `effect_parts`, with `payload` and `data`. `None` if the entity's data was
-/// purged or erased.
-pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
+/// Those of these facts whose event their destination has had as a change.
+pub async fn were_changes(tx: &mut Tx, facts: &[&NewEffect]) -> Result<Vec<Uuid>> {
+    batch! {
+        struct Fact<'a> { id: Uuid, subject: Subject, destination: &'a str, event_id: Option<Uuid> }
+    }
+    if facts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let rows = facts.iter().map(|fact| Fact {
+        id: fact.id,
+        subject: fact.subject,
+        destination: &fact.destination,
+        event_id: fact.cause.as_ref().map(|cause| cause.id),
+    });
+    let sql = "
+        select id from $fact where exists (
+            select from effects where subject = fact.subject and destination = fact.destination
+              and type = 'changed' and event_id = fact.event_id offset 0)";
+    column(&tx.rows(sql, Params::new().batch("fact", rows)).await?, "id")
+}
+
+/// From the columns of `effect_parts`, with `payload` and `data`. `None` if what it is made from
+/// was purged or erased.
+pub(crate) fn outgoing_of(row: &Row) -> Result<Option<Outgoing>> {
+    let content = if row.get::<Option<Format>>("format")? == Some(Format::Provider) {
+        request_of(row)?.map(Content::Provider)
+    } else {
+        body_of(row)?.map(|body| Content::Hookrail(body.into()))
+    };
+    let marks = Marks {
+        late: row.get::<Option<bool>>("is_late")?.unwrap_or_default(),
+        doubt: row.get("doubt")?,
+        origin: row.get("origin")?,
+    };
+    let id = row.get("id")?;
+    Ok(content.map(|content| Outgoing { id, marks, content }))
+}
+
+fn request_of(row: &Row) -> Result<Option<ProviderRequest>> {
+    let Some(body) = row.bytes("payload")? else { return Ok(None) };
+    Ok(Some(ProviderRequest {
+        source: row.get("source")?,
+        request: stored_request(row.bytes("headers")?, body),
+        event_key: row.get("key")?,
+        key_ids: row.get("key_ids")?,
+    }))
+}
+
+fn body_of(row: &Row) -> Result<Option<Body>> {
     let effect_type = row.get("type")?;
-    let payload = row.bytes("payload")?.map(parse_payload).transpose()?;
+    let mut payload = row.bytes("payload")?.map(parse_payload).transpose()?;
     let span =
         row.get::<Option<usize>>("data_from")?.zip(row.get("data_to")?).map(|(from, to)| from..to);
     let has_data = span.is_some() || row.get("own_data")?;
-    let data = match span {
+    let mut data = match span {
         Some(span) => payload.as_ref().and_then(|payload| payload.part(span)),
         None => row.bytes("data")?.map(parse_payload).transpose()?,
     };
     if has_data && data.is_none() {
         return Ok(None);
+    }
+    let (id, mut key) = (row.get::<Uuid>("id")?, row.get::<Option<String>>("key")?);
+    if row.get::<Option<bool>>("own_message")? == Some(true) {
+        let Some(message) = payload else { return Ok(None) };
+        (payload, data) = (message.get("payload").cloned(), message.get("data").cloned());
+        // An event that Hookrail has written goes by its effect's id.
+        key = payload.as_ref().and(key.or(Some(id.to_string())));
     }
     let entity = row.get::<Option<i64>>("revision")?.map(|revision| {
         Ok::<_, Error>(EntityBody {
@@ -174,9 +229,9 @@ pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
             data,
         })
     });
-    let event = row.get::<Option<String>>("key")?.map(|key| {
+    let event = key.map(|key| {
         Ok::<_, Error>(EventBody {
-            id: row.get("event_id")?,
+            id: row.get::<Option<Uuid>>("event_id")?.unwrap_or(id),
             key,
             event_type: row.get("event_type")?,
             status: row.get("event_status")?,
@@ -188,7 +243,7 @@ pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
     });
     let (entity, event) = (entity.transpose()?, event.transpose()?);
     Ok(Some(Body {
-        id: row.get("id")?,
+        id,
         effect_type,
         source: row.get("source")?,
         entity,
@@ -197,11 +252,19 @@ pub(crate) fn body_of(row: &Row) -> Result<Option<Body>> {
     }))
 }
 
-/// An effect's body; `None` if there is no such effect, or its data is gone.
+/// An effect's body in Hookrail's format; `None` if it has none, or its data is gone.
 pub async fn body(tx: &mut Tx, id: Uuid) -> Result<Option<Body>> {
+    Ok(outgoing(tx, id).await?.and_then(|outgoing| match outgoing.content {
+        Content::Hookrail(body) => Some(*body),
+        Content::Provider(_) => None,
+    }))
+}
+
+/// `None` if there is no such effect, or what it is made from is gone.
+pub async fn outgoing(tx: &mut Tx, id: Uuid) -> Result<Option<Outgoing>> {
     let sql = "
         select *, (select body from payloads where id = payload_id) as payload,
                (select body from payloads where id = parts.id and own_data) as data
         from effect_parts as parts where id = $1";
-    Ok(tx.row(sql, Params::new().one(id)).await?.as_ref().map(body_of).transpose()?.flatten())
+    Ok(tx.row(sql, Params::new().one(id)).await?.as_ref().map(outgoing_of).transpose()?.flatten())
 }

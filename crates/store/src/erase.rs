@@ -23,14 +23,27 @@ pub struct Erased {
     pub answers: i64,
 }
 
+/// The effects of other entities that send a whole request in which the subject `$1` has a part.
+const WHOLE_EVENTS: &str = "
+    select f.id, f.status from events as own
+    cross join lateral (select id from events
+                        where id > delivery_of(own.id) and id <= last_event_of(own.id)
+                          and subject <> $1 offset 0) as other
+    cross join lateral (select id, status from effects where event_id = other.id
+                          and type <> 'changed' and is_part offset 0) as f
+    where own.subject = $1";
+
 /// `None` if nothing is known of the entity.
 pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
     entities::lock(tx, subject).await?;
     let of_subject = || Params::new().one(subject);
     let unfinished = tx
         .rows(
-            "select id from effects
-             where subject = $1 and (finished_at is null or status = 'dead')",
+            &format!(
+                "select id from effects
+                 where subject = $1 and (finished_at is null or status = 'dead')
+                 union select id from ({WHOLE_EVENTS}) as whole where status in ('pending', 'dead')"
+            ),
             of_subject(),
         )
         .await?;
@@ -38,7 +51,8 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
         retry_or_skip::skip(tx, &column::<Uuid>(&unfinished, "id")?).await?.len() as i64;
     fetches::cancel(tx, &[subject]).await?;
 
-    let sql = "
+    let sql = format!(
+        "
         with own as materialized (
             select id, own_payload, status, handler_version from events where subject = $1
         ), carriers as materialized (
@@ -47,6 +61,7 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
         ), own_effects as materialized (
             select id from effects where subject = $1 and type = 'changed'
             union all select id from effects where subject = $1 and type <> 'changed'
+            union select id from ({WHOLE_EVENTS}) as whole
         ), answers as materialized (
             select id from evidence where subject = $1 and type = 'answer'
         ), removed as (
@@ -74,9 +89,10 @@ pub async fn erase(tx: &mut Tx, subject: Subject) -> Result<Option<Erased>> {
                (select count(*) from answers) as answers,
                (select count(*) from carriers as c where exists (
                     select from events
-                    where id > c.id and id <= last_event_of(c.id) and subject <> $1)) as shared";
+                    where id > c.id and id <= last_event_of(c.id) and subject <> $1)) as shared"
+    );
     let mut erased = Erased { effects_skipped, ..Erased::default() };
-    if let Some(row) = tx.row(sql, of_subject()).await? {
+    if let Some(row) = tx.row(&sql, of_subject()).await? {
         (erased.events, erased.payloads, erased.shared_deliveries) =
             (row.get("events")?, row.get("payloads")?, row.get("shared")?);
         (erased.effects, erased.answers) = (row.get("effects")?, row.get("answers")?);

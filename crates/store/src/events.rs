@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use bytes::Bytes;
 use hookrail_core::enums::{Meaning, Reason, Status};
 use hookrail_core::event::{Defect, Event, Reading, Subject};
 use hookrail_core::json::Json;
 use hookrail_core::position::Position;
+use hookrail_core::request::{Headers, Request};
 use hookrail_core::rules::Handler;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -30,6 +32,8 @@ struct Extra {
     previous: Option<Json>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     values: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    parents: BTreeMap<String, String>,
 }
 
 batch! {
@@ -73,6 +77,7 @@ impl ReadingRow {
             data: data.filter(|_| data_span.is_none()).into_iter().collect(),
             previous: previous.filter(|_| previous_span.is_none()),
             values: std::mem::take(&mut reading.values),
+            parents: std::mem::take(&mut reading.parents),
         };
         Ok(Self {
             id,
@@ -147,6 +152,7 @@ impl StoredEvent {
             data: part(data_span).or(extra.data.into_iter().next()),
             previous: part(span("previous_from", "previous_to")?).or(extra.previous),
             values: extra.values,
+            parents: extra.parents,
             defect: defect.map(|(reason, detail)| Defect { reason, detail }).or(purged),
         };
         Ok(Self {
@@ -172,4 +178,15 @@ pub(crate) fn parse_payload(bytes: &[u8]) -> Result<Json> {
     let text =
         str::from_utf8(bytes).map_err(|error| Error::Unreadable(format!("a payload: {error}")))?;
     Json::stored(text).map_err(|error| Error::Unreadable(format!("a payload: {error}")))
+}
+
+/// From a row of `payloads`.
+pub(crate) fn stored_request(headers: Option<&[u8]>, body: &[u8]) -> Request {
+    let headers = Headers::from_lines(&String::from_utf8_lossy(headers.unwrap_or_default()));
+    Request { query: String::new(), headers, body: Bytes::copy_from_slice(body) }
+}
+
+/// From a row with `headers` and `body`.
+pub(crate) fn request_in(row: &Row) -> Result<Request> {
+    Ok(stored_request(row.bytes("headers")?, row.bytes("body")?.unwrap_or_default()))
 }

@@ -3,11 +3,13 @@
 use hookrail_core::enums;
 use hookrail_core::enums::EffectStatus;
 use hookrail_core::event::Subject;
-use hookrail_core::lane::{Clock, Lane, LaneState, Pick, Queue};
+use hookrail_core::lane::{Clock, Lane, LaneState, ParentWait, Pick, Queue};
 use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use crate::sql::{Params, Row, batch, stored_enums};
+use crate::sql::{Bytea, Params, Row, batch, stored_enums};
 use crate::{Result, Tx};
 
 /// Larger bodies are not loaded with their lease, but when there is memory for them.
@@ -47,6 +49,11 @@ batch! {
         effect_id: Option<Uuid>,
         failures: u32,
         failing_since: Option<Timestamp>,
+        order_at: Option<Timestamp>,
+        has_new_create: bool,
+        progress: Option<Bytea>,
+        parents: Option<Bytea>,
+        parents_until: Option<Timestamp>,
     }
 }
 
@@ -148,6 +155,13 @@ fn read_lane(row: &Row) -> Result<Lane> {
         pending: row.get("pending")?,
         leased_is_skipped: row.get("leased_is_skipped")?,
         has_dead: row.get("has_dead")?,
+        order_at: row.get("order_at")?,
+        has_new_create: row.get("has_new_create")?,
+        progress: from_json(row.bytes("progress")?),
+        parent_wait: ParentWait {
+            parents: from_json(row.bytes("parents")?).unwrap_or_default(),
+            until: row.get("parents_until")?,
+        },
     };
     Ok(Lane {
         state,
@@ -155,6 +169,15 @@ fn read_lane(row: &Row) -> Result<Lane> {
         failing_since: row.get("failing_since")?,
         queue,
     })
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Option<Bytea> {
+    serde_json::to_vec(value).ok().map(Bytea)
+}
+
+/// A lane can do without either of its JSON columns, and one lane must not fail an exchange.
+pub(crate) fn from_json<T: DeserializeOwned>(bytes: Option<&[u8]>) -> Option<T> {
+    serde_json::from_slice(bytes?).ok()
 }
 
 impl LockedLane {
@@ -168,7 +191,20 @@ impl LockedLane {
             LaneState::Blocked => (StoredState::Blocked, None, None),
             LaneState::Empty => return None,
         };
-        let (row_id, due_at) = (&self.row_id, self.lane.due_at());
-        Some(LaneRow { row_id, state, due_at, holder, effect_id, failures, failing_since })
+        let Queue { order_at, has_new_create, progress, parent_wait, .. } = &self.lane.queue;
+        Some(LaneRow {
+            row_id: &self.row_id,
+            state,
+            due_at: self.lane.due_at(),
+            holder,
+            effect_id,
+            failures,
+            failing_since,
+            order_at: *order_at,
+            has_new_create: *has_new_create,
+            progress: progress.as_ref().and_then(json),
+            parents: Some(&parent_wait.parents).filter(|all| !all.is_empty()).and_then(json),
+            parents_until: parent_wait.until,
+        })
     }
 }

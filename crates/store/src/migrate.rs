@@ -35,6 +35,8 @@ const MIGRATIONS: &[Migration] = &[
     migration!("0003_promises", None),
     migration!("0004_lanes", None),
     migration!("0005_blocked_lanes", Some("lanes_blocked")),
+    migration!("0006_forwarding", None),
+    migration!("0007_unordered_effects", Some("effects_unordered")),
 ];
 
 /// While a migration waits for a table, all that come after it wait too, deliveries among them. So

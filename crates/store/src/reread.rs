@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
 use hookrail_core::read::{Item, read_at};
-use hookrail_core::request::{Headers, Request};
+use hookrail_core::request::Request;
 use hookrail_core::rules::Rules;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::events::{PAYLOAD, ReadingRow, StoredEvent};
+use crate::events::{PAYLOAD, ReadingRow, StoredEvent, request_in};
 use crate::jobs::{Job, RunningJob};
 use crate::sql::{Params, Row, batch, column};
 use crate::{Result, Tx, ids};
@@ -31,14 +30,10 @@ pub async fn originals(tx: &mut Tx, deliveries: &[Uuid]) -> Result<Vec<Original>
                (select received_at from deliveries where id = p.id) as received_at
         from payloads as p where id = any($1) for key share";
     let original = |row: &Row| {
-        let headers = Headers::from_lines(&String::from_utf8_lossy(
-            row.bytes("headers")?.unwrap_or_default(),
-        ));
-        let body = Bytes::copy_from_slice(row.bytes("body")?.unwrap_or_default());
         Ok(Original {
             id: row.get("id")?,
             received_at: row.get("received_at")?,
-            request: Request { query: String::new(), headers, body },
+            request: request_in(row)?,
         })
     };
     tx.rows(sql, Params::new().all(deliveries.iter().copied()))

@@ -99,9 +99,10 @@ async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> R
             "delete from attempts as a where effect_id = any($1) and not {}",
             effect_in_use("a.effect_id")
         ),
-        Table::Effects => {
-            "delete from effects where id = any($1) and status in ('delivered', 'skipped')".into()
-        }
+        Table::Effects => "
+            delete from effects
+            where id = any($1) and status in ('delivered', 'skipped', 'withheld')"
+            .into(),
         Table::Entities => return delete_never_found(tx, old, cutoff).await,
         Table::Events => return delete_events(tx, old, cutoff).await,
         Table::Deliveries => "

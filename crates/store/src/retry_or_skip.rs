@@ -14,14 +14,20 @@ pub async fn retry(tx: &mut Tx, effects: &[Uuid]) -> Result<Vec<Uuid>> {
     lock_lanes(tx, effects).await?;
     let sql = "
         update effects as f set status = 'pending', finished_at = null
-        where id = any($1) and (status = 'pending' or status = 'dead' and not (
-            type = 'changed' and exists (
-                select from effects as later
-                where later.subject = f.subject and later.destination = f.destination
-                  and later.type = 'changed' and later.revision > f.revision
-                  and (later.status = 'delivered' or later.id = (
-                      select effect_id from lanes
-                      where subject = f.subject and destination = f.destination)))))
+        where id = any($1) and (status = 'pending' or status = 'dead' and not exists (
+            select from (
+                select id, status from effects
+                where f.type = 'changed' and subject = f.subject and destination = f.destination
+                  and type = 'changed' and revision > f.revision
+                union all
+                select id, status from effects
+                where f.format is not null and subject = f.subject and destination = f.destination
+                  and type <> 'changed' and sequence > f.sequence and revision > 0
+                  and (revision > f.revision or sort_key > f.sort_key)
+            ) as later
+            where later.status = 'delivered' or later.id = (
+                select effect_id from lanes
+                where subject = f.subject and destination = f.destination)))
         returning id";
     let retried = column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
     wake_lanes(tx, &retried).await?;

@@ -4,6 +4,7 @@ mod apply;
 mod context;
 mod deliver;
 mod destination;
+mod forwarding;
 mod handlers;
 mod http;
 mod jobs;

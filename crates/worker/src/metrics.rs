@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use hookrail_core::forward::Remark;
 use hookrail_core::settings::Settings;
 use hookrail_store::failures::TaskFailures;
 use prometheus::{
@@ -23,6 +24,8 @@ pub struct Metrics {
     pub(crate) decisions: IntCounterVec,
     pub(crate) attempts: IntCounterVec,
     pub(crate) call_seconds: HistogramVec,
+    pub(crate) forwarded: IntCounterVec,
+    pub(crate) parent_waits: IntCounterVec,
     pub(crate) fetches: IntCounterVec,
     pub(crate) swept: IntCounter,
     pub(crate) purged: IntCounterVec,
@@ -61,6 +64,16 @@ impl Metrics {
                 &["destination"],
                 registry
             )?,
+            forwarded: counter(
+                "hookrail_forwarded_total",
+                "Events of an ordered destination that got their body or were withheld.",
+                &["destination", "remark"],
+            )?,
+            parent_waits: counter(
+                "hookrail_parent_waits_total",
+                "Waits of an entity's first effect for its parents that have ended.",
+                &["destination", "outcome"],
+            )?,
             fetches: counter(
                 "hookrail_fetches_total",
                 "Calls to a provider's API.",
@@ -91,7 +104,16 @@ impl Metrics {
                 metrics.fetches.with_label_values(&[source, outcome]);
             }
         }
-        for destination in settings.destinations.keys() {
+        for (destination, of_destination) in &settings.destinations {
+            let shown = |remark: &&Remark| {
+                **remark == Remark::Unchanged || (of_destination.is_ordered() && !remark.is_wait())
+            };
+            for remark in Remark::ALL.iter().filter(shown) {
+                metrics.forwarded.with_label_values(&[destination, remark.as_str()]);
+            }
+            for outcome in ["came", "gave_up"] {
+                metrics.parent_waits.with_label_values(&[destination, outcome]);
+            }
             metrics.call_seconds.with_label_values(&[destination]);
             for outcome in ["delivered", "failed", "dead"] {
                 metrics.attempts.with_label_values(&[destination, outcome]);

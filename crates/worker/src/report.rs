@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hookrail_core::enums::{EffectStatus, EffectType, Flag};
+use hookrail_core::forward::Remark;
 use hookrail_core::order::Outcome;
 use uuid::Uuid;
 
@@ -30,6 +31,8 @@ pub enum Report {
         revision: Option<u64>,
         state: Option<String>,
     },
+    /// An ordered destination's effect has got its body, or is withheld.
+    Ordered { id: Uuid, destination: String, remark: Remark },
     Attempt {
         id: Uuid,
         destination: String,

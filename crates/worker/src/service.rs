@@ -125,11 +125,16 @@ fn targets(
     secrets: &dyn SecretReader,
     client: &reqwest::Client,
 ) -> Result<Targets, Error> {
-    let target =
-        |(name, destination): (&String, _)| match Target::new(name, destination, secrets, client) {
-            Ok(target) => Ok((name.clone(), Arc::new(target))),
-            Err(problem) => Err(Error::Destination { name: name.clone(), problem }),
-        };
+    let target = |(name, destination): (&String, _)| match Target::new(
+        name,
+        destination,
+        settings,
+        secrets,
+        client,
+    ) {
+        Ok(target) => Ok((name.clone(), Arc::new(target))),
+        Err(problem) => Err(Error::Destination { name: name.clone(), problem }),
+    };
     settings.destinations.iter().map(target).collect()
 }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use hookrail_core::effect::{Occasion, owed};
 use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::Subject;
+use hookrail_core::forward::{Origin, Progress};
 use hookrail_core::order::{Entity, Reopen, Step};
 use hookrail_core::settings::Settings;
 use hookrail_store::decisions::{self, Decision};
@@ -23,6 +24,7 @@ use uuid::Uuid;
 
 use crate::Report;
 use crate::context::Context;
+use crate::forwarding::{Forwarding, Noted};
 
 /// How many events beyond a closed gap one statement lets through.
 const RELEASE_PAGE: usize = 1000;
@@ -34,6 +36,8 @@ const MADE_BYTES: usize = 16 << 20;
 pub struct LockedEntity {
     pub stored: StoredEntity,
     needed_answer: bool,
+    /// Where a lane starts that one of its steps makes.
+    start: Progress,
     reopens: Vec<Reopen>,
     fetch: Option<Duration>,
 }
@@ -42,6 +46,7 @@ impl From<StoredEntity> for LockedEntity {
     fn from(stored: StoredEntity) -> Self {
         Self {
             needed_answer: stored.entity.needs_answer(),
+            start: Progress::starting_from(&stored.entity),
             stored,
             reopens: Vec::new(),
             fetch: None,
@@ -89,6 +94,9 @@ pub struct UnitOfWork<'a> {
     decisions: Vec<Decision>,
     done: Vec<OutboxRow>,
     effects: Vec<NewEffect>,
+    /// Those of them that stand in for a change, for an event that had waited.
+    stand_ins: HashSet<Uuid>,
+    forwarding: Forwarding,
     /// The bytes of data that those effects hold.
     made: usize,
     after_commit: AfterCommit,
@@ -107,7 +115,7 @@ struct AfterCommit {
 
 impl<'a> UnitOfWork<'a> {
     pub fn new(context: &'a Context, job: Option<Uuid>) -> Self {
-        let (decisions, done, effects, after_commit) = Default::default();
+        let (decisions, done, effects, stand_ins, forwarding, after_commit) = Default::default();
         Self {
             context,
             settings: context.settings.current(),
@@ -115,6 +123,8 @@ impl<'a> UnitOfWork<'a> {
             decisions,
             done,
             effects,
+            stand_ins,
+            forwarding,
             made: 0,
             after_commit,
         }
@@ -123,6 +133,17 @@ impl<'a> UnitOfWork<'a> {
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
     pub fn note(
         &mut self,
+        locked: Option<&mut LockedEntity>,
+        event: Option<&StoredEvent>,
+        step: Step,
+    ) {
+        self.note_from(Origin::Event, locked, event, step);
+    }
+
+    /// The same for a step that something other than an event's turn has led to.
+    pub fn note_from(
+        &mut self,
+        origin: Origin,
         mut locked: Option<&mut LockedEntity>,
         event: Option<&StoredEvent>,
         step: Step,
@@ -130,10 +151,44 @@ impl<'a> UnitOfWork<'a> {
         if let Some(event) = event {
             self.note_decision(locked.as_deref(), event, &step);
         }
-        self.note_effects(locked.as_deref_mut(), event, &step);
+        let destinations = self.note_effects(locked.as_deref_mut(), event, &step);
+        self.forward(origin, locked.as_deref(), event, &step, &destinations);
         if let Some(locked) = locked {
             locked.fetch = locked.fetch.into_iter().chain(step.fetch).min();
             locked.reopens.extend(step.reopen.filter(|reopen| !locked.reopens.contains(reopen)));
+        }
+    }
+
+    /// Queues the step for ordered destinations. The lanes at these others have got an effect.
+    pub fn forward(
+        &mut self,
+        origin: Origin,
+        locked: Option<&LockedEntity>,
+        stored: Option<&StoredEvent>,
+        step: &Step,
+        others: &[String],
+    ) {
+        let named = locked.map(|it| (it.stored.subject, &*it.stored.source, &*it.stored.kind));
+        let Some((subject, occasion)) = occasion(named, stored, step) else {
+            return;
+        };
+        let entity = locked.map(|locked| (&locked.stored.entity, &locked.start));
+        let noted = Noted { occasion, subject, stored, entity, origin };
+        for destination in others {
+            self.forwarding.await_parents(&self.settings, destination, noted);
+        }
+        for new in self.forwarding.note(&self.settings, noted) {
+            self.after_commit.destinations.insert(new.destination.clone());
+            if self.context.observer.is_some() && new.entry.cause.is_some() {
+                self.after_commit.reports.push(Report::Effect {
+                    id: new.id,
+                    destination: new.destination.clone(),
+                    effect_type: EffectType::Event,
+                    entity: locked.map(LockedEntity::name),
+                    revision: new.entry.revision,
+                    state: stored.and_then(|stored| stored.event.reading.state.clone()),
+                });
+            }
         }
     }
 
@@ -161,7 +216,13 @@ impl<'a> UnitOfWork<'a> {
         self.made = 0;
         let (decided, done) = (std::mem::take(&mut self.decisions), std::mem::take(&mut self.done));
         decisions::record(tx, &decided, &done, self.job).await?;
-        effects::insert(tx, &std::mem::take(&mut self.effects)).await
+        self.forwarding.flush(self.context, tx).await?;
+        let (mut new, stand_ins) =
+            (std::mem::take(&mut self.effects), std::mem::take(&mut self.stand_ins));
+        let facts: Vec<_> = new.iter().filter(|effect| stand_ins.contains(&effect.id)).collect();
+        let needless = effects::were_changes(tx, &facts).await?;
+        new.retain(|effect| !needless.contains(&effect.id));
+        effects::insert(tx, &new).await
     }
 
     /// Writes everything. Returns the subjects that may have pending events because of it.
@@ -246,30 +307,20 @@ impl<'a> UnitOfWork<'a> {
         });
     }
 
+    /// Gives the destinations that get one.
     fn note_effects(
         &mut self,
         locked: Option<&mut LockedEntity>,
         event: Option<&StoredEvent>,
         step: &Step,
-    ) {
+    ) -> Vec<String> {
         let name =
             locked.as_ref().filter(|_| self.context.observer.is_some()).map(|locked| locked.name());
-        let (subject, source, kind, mut entity) = match (locked, event) {
-            (
-                Some(LockedEntity {
-                    stored: StoredEntity { subject, source, kind, entity, .. },
-                    ..
-                }),
-                _,
-            ) => (*subject, &*source, Some(&**kind), Some(entity)),
-            (None, Some(event)) => {
-                (event.subject, &event.source, event.event.reading.kind.as_deref(), None)
-            }
-            (None, None) => return,
-        };
-        let last_reason = event.and_then(|stored| stored.reason);
-        let occasion =
-            Occasion { source, kind, event: event.map(|stored| &stored.event), last_reason, step };
+        let stored = locked.map(|locked| &mut locked.stored);
+        let (named, mut entity) =
+            stored.map(|it| ((it.subject, &*it.source, &*it.kind), &mut it.entity)).unzip();
+        let Some((subject, occasion)) = occasion(named, event, step) else { return Vec::new() };
+        let mut destinations = Vec::new();
         for owed in owed(&self.settings.destinations, occasion, entity.as_deref_mut()) {
             let cause = event.filter(|stored| {
                 owed.cause.as_ref().is_some_and(|cause| cause.id == stored.event.id)
@@ -280,7 +331,7 @@ impl<'a> UnitOfWork<'a> {
             let effect = NewEffect {
                 id: Uuid::now_v7(),
                 destination: owed.destination.into(),
-                source: source.clone(),
+                source: occasion.source.into(),
                 subject,
                 effect_type: owed.effect_type,
                 cause: owed.cause,
@@ -309,10 +360,32 @@ impl<'a> UnitOfWork<'a> {
             if let Some(Snapshot { data: Some(Data::Own(_)), .. }) = effect.entity {
                 self.made += effect.size;
             }
-            self.after_commit.destinations.insert(effect.destination.clone());
+            let had_waited = cause.is_some_and(|stored| stored.event.turn.is_some());
+            if had_waited && effect.effect_type == EffectType::Fact && step.notice.is_none() {
+                self.stand_ins.insert(effect.id);
+            }
+            destinations.push(effect.destination.clone());
             self.effects.push(effect);
         }
+        self.after_commit.destinations.extend(destinations.iter().cloned());
+        destinations
     }
+}
+
+/// What a step was about. `named` is its entity's subject, source and kind.
+fn occasion<'a>(
+    named: Option<(Subject, &'a str, &'a str)>,
+    stored: Option<&'a StoredEvent>,
+    step: &'a Step,
+) -> Option<(Subject, Occasion<'a>)> {
+    let (subject, source, kind) = match (named, stored) {
+        (Some((subject, source, kind)), _) => (subject, source, Some(kind)),
+        (None, stored) => {
+            stored.map(|it| (it.subject, &*it.source, it.event.reading.kind.as_deref()))?
+        }
+    };
+    let (event, last_reason) = (stored.map(|it| &it.event), stored.and_then(|it| it.reason));
+    Some((subject, Occasion { source, kind, event, last_reason, step }))
 }
 
 /// Data that is a part of the cause's payload is not stored a second time.

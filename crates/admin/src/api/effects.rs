@@ -2,6 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::{Data, Json, Path};
+use hookrail_core::settings::Format;
 use hookrail_store::reports::Page;
 use hookrail_store::reports::effects::{Effect, EffectDetail, EffectFilter};
 
@@ -44,7 +45,8 @@ pub async fn effect(
 
 /// The bytes that the destination is sent
 ///
-/// Needs the role `reader`, and is audited. 410 once it is purged or erased.
+/// Needs the role `reader`, and is audited. 410 once it is purged or erased, and 409 for an ordered
+/// destination's effect that still waits or was withheld.
 #[utoipa::path(
     get, path = "/effects/{id}/body",
     params(Id, Purpose),
@@ -57,5 +59,9 @@ pub async fn effect_body(
     Query(purpose): Query<Purpose>,
 ) -> Result<HttpResponse> {
     let bytes = admin.payload(&actor, Payload::Effect, path.id, purpose.reason.as_deref()).await?;
-    Ok(download(format!("{}.json", path.id), "application/json", bytes))
+    // A provider's request may be a form, or packed.
+    Ok(match admin.effect(&actor, path.id).await?.effect.format {
+        Some(Format::Provider) => download(path.id.to_string(), "application/octet-stream", bytes),
+        _ => download(format!("{}.json", path.id), "application/json", bytes),
+    })
 }

@@ -123,7 +123,7 @@ tones! {
     }
     EffectStatus {
         Self::Delivered => "good", Self::Pending => "busy",
-        Self::Dead => "bad", Self::Skipped => "quiet"
+        Self::Dead => "bad", Self::Skipped | Self::Withheld => "quiet"
     }
     JobStatus {
         Self::Done => "good", Self::Running => "busy",

@@ -1,6 +1,7 @@
 //! Destinations: how each is doing, and pausing it.
 
 use hookrail_core::enums::EffectStatus;
+use hookrail_core::settings::Format;
 use hookrail_store::audit::Act;
 use hookrail_store::destinations;
 use hookrail_store::gauges::{self, DestinationGauges, Gauges};
@@ -34,6 +35,11 @@ pub struct Destination {
     pub rate_limit_per_second: Option<f64>,
     /// `block` or `continue`.
     pub on_dead: Option<String>,
+    /// `changes`, `ordered` or `events`.
+    #[serde(default)]
+    pub deliver: Option<String>,
+    #[serde(default)]
+    pub format: Option<Format>,
 }
 
 impl Admin {
@@ -126,6 +132,8 @@ impl Admin {
                 .and_then(|settings| settings.rate_limit)
                 .map(|rate| rate.per_second),
             on_dead: settings.map(|settings| settings.on_dead.to_string()),
+            deliver: settings.map(|settings| settings.deliver.to_string()),
+            format: settings.map(|settings| settings.format),
             name,
             paused_at,
             paused_by,
@@ -150,6 +158,7 @@ pub(super) fn count_effects(gauges: &Gauges, wanted: impl Fn(&str, &str) -> bool
         delivered: count(EffectStatus::Delivered),
         dead: count(EffectStatus::Dead),
         skipped: count(EffectStatus::Skipped),
+        withheld: count(EffectStatus::Withheld),
     }
 }
 

@@ -80,7 +80,7 @@ impl BulkRequest {
                 "say which effects: give ids, a destination or another filter".into(),
             ));
         }
-        if matches!(self.status, Some(EffectStatus::Delivered | EffectStatus::Skipped)) {
+        if !matches!(self.status, None | Some(EffectStatus::Pending | EffectStatus::Dead)) {
             return Err(Error::Invalid(
                 "status: only pending and dead effects can be retried or skipped".into(),
             ));
@@ -127,6 +127,7 @@ impl Admin {
                  application backwards; skip it"
             }
             EffectStatus::Skipped => "the effect was skipped",
+            EffectStatus::Withheld => "the effect was withheld, and has no body to send",
             _ => "the effect has been delivered",
         };
         let mut tx = self.store.begin().await?;

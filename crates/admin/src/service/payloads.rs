@@ -4,7 +4,7 @@ use hookrail_core::enums::Role;
 use hookrail_core::json::Json;
 use hookrail_store::Tx;
 use hookrail_store::audit::{self, Act, Entry};
-use hookrail_store::reports::effects::EffectDetail;
+use hookrail_store::reports::effects::{self, EffectDetail};
 use hookrail_store::reports::entities::Entity;
 use hookrail_store::reports::payloads::{self, Kept};
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,14 @@ impl Admin {
         id: Uuid,
         reason: Option<&str>,
     ) -> Result<Vec<u8>> {
+        actor.require(READS)?;
+        if of == Payload::Effect
+            && let Some(effect) = effects::get(&self.store, id).await?.filter(|it| !it.has_body)
+        {
+            let why = Some(effect.explanation()).filter(|why| !why.is_empty());
+            let why = why.unwrap_or(format!("it was {}", effect.status));
+            return Err(Error::Conflict(format!("the effect has no body: {why}")));
+        }
         let mut reading = self.begin_reading(actor, reason).await?;
         let tx = &mut reading.tx;
         let (kept, action, noun) = match of {

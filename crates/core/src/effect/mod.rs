@@ -1,10 +1,12 @@
 //! Which destinations are told of a step, and in what words.
 
 mod body;
+mod named;
 
 use indexmap::IndexMap;
 
 pub use self::body::{Body, EntityBody, EventBody};
+use self::named::Untold;
 use crate::enums::{EffectType, Reason};
 use crate::event::{Cause, Event};
 use crate::order::{Entity, Step};
@@ -31,7 +33,8 @@ pub struct Occasion<'a> {
 }
 
 /// The effects of a step, in the order in which each destination is to get them. The entity
-/// remembers which destinations with `once` have had theirs.
+/// remembers which destinations with `once` have had theirs. What an ordered destination gets is
+/// up to [`forward`](crate::forward).
 pub fn owed<'a>(
     destinations: &'a IndexMap<String, Destination>,
     occasion: Occasion<'_>,
@@ -54,18 +57,24 @@ pub fn owed<'a>(
         .into_iter()
         .collect();
 
+    let followers = || destinations.iter().filter(|(_, it)| it.follows(source, kind));
+    let untold = Untold::after(occasion, entity.as_deref_mut(), |event_type| {
+        followers().any(|(_, it)| it.deliver == Deliver::Changes && it.names(event_type))
+    });
+
     let mut owed = Vec::new();
-    for (name, destination) in
-        destinations.iter().filter(|(_, destination)| destination.follows(source, kind))
-    {
-        for (effect_type, cause) in
-            if destination.deliver == Deliver::Events { &events } else { &changes }
-        {
-            let of_type = destination.types.as_ref().is_none_or(|types| {
-                cause.as_ref().is_some_and(|cause| {
-                    types.iter().any(|pattern| pattern.matches(&cause.event_type))
-                })
-            });
+    for (name, destination) in followers() {
+        let (candidates, facts) = match destination.deliver {
+            Deliver::Changes => (&changes, untold.facts(destination, occasion, entity.as_deref())),
+            Deliver::Events => (&events, Vec::new()),
+            Deliver::Ordered => continue,
+        };
+        let facts: Vec<_> = facts.into_iter().map(|it| (EffectType::Fact, Some(it))).collect();
+        let is_outdated = named::is_outdated(destination, occasion, entity.as_deref());
+        let candidates = candidates.iter().filter(|it| !(is_outdated && it.0 == EffectType::Fact));
+        for (effect_type, cause) in candidates.chain(&facts) {
+            let of_type = destination.types.is_none()
+                || cause.as_ref().is_some_and(|cause| destination.takes(&cause.event_type));
             let enters = destination.enters.as_ref().is_none_or(|states| {
                 let inside = |state: &Option<String>| {
                     state.as_ref().is_some_and(|state| states.contains(state))

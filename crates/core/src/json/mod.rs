@@ -5,6 +5,7 @@
 //! members are located when first asked for.
 
 mod canonical;
+mod edit;
 mod scan;
 
 use std::borrow::Cow;

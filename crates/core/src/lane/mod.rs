@@ -13,14 +13,19 @@
 //! | leased | [`release`](Lane::release) | Its worker has gone | due |
 //! | waiting; blocked and no effect is dead | [`wake`](Lane::wake) | Its queue changed | due |
 //! | blocked | [`unblock`](Lane::unblock) | `on_dead` became `"continue"` | due |
+//! | due | [`await_parents`](Lane::await_parents) | A parent has yet to be accepted | waiting |
+//! | waiting for a parent | [`hurry`](Lane::hurry) | Its child's wait is running out | due |
+//! | due | [`take_order`](Lane::take_order) | Its events were [put in order](crate::forward) | due; waiting if none can go yet |
 //!
 //! Any other pair leaves the state as it is. A lane with no pending effect is empty where the table
-//! says due, waiting or leased. A new effect makes an empty lane due, and queues behind any other.
+//! says due, waiting or leased, unless it has events to put in order: then it waits for those.
+//! A new effect makes an empty lane due, and queues behind any other.
 //!
 //! Three choices are kept apart from the states. Which effect is first is the order of
 //! [`Queue::pending`]; whoever changes that wakes the lane. How long a free lane waits is decided
 //! in one place, `ready_after`. Which due lane goes first is a [`Pick`].
 
+mod parents;
 #[cfg(test)]
 mod tests;
 
@@ -30,7 +35,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
+pub use self::parents::{Awaited, Parent, ParentStatus, ParentWait};
 use crate::enums::EffectStatus;
+use crate::forward::Progress;
 use crate::settings::OnDead;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,6 +73,13 @@ pub struct Queue {
     pub leased_is_skipped: bool,
     /// Known only of a blocked lane.
     pub has_dead: bool,
+    /// When to look at the effects that are not in order yet, if it has any.
+    pub order_at: Option<Timestamp>,
+    /// One of those is a create that has not been looked at, and may have to overtake.
+    pub has_new_create: bool,
+    /// What an ordered destination has been sent.
+    pub progress: Option<Progress>,
+    pub parent_wait: ParentWait,
 }
 
 /// A destination's time. No effect comes closer to dying while the destination is paused.
@@ -100,8 +114,44 @@ impl Lane {
             return None;
         }
         let effect = self.queue.pending.first().copied();
-        self.state = effect.map_or(LaneState::Empty, |_| LaneState::Leased { holder, effect });
+        self.state = match effect {
+            Some(_) => LaneState::Leased { holder, effect },
+            None => self.ready_after(Duration::ZERO, clock),
+        };
         effect
+    }
+
+    /// Whether its events are to be put in order before it is leased.
+    pub fn needs_order(&self, clock: Clock) -> bool {
+        let Queue { pending, order_at, has_new_create, .. } = &self.queue;
+        self.is_due(clock) && order_at.is_some() && (pending.is_empty() || *has_new_create)
+    }
+
+    /// Takes the effects that are now in order: those that overtake the pending ones, and those
+    /// that follow. `next` is when to look at the rest.
+    pub fn take_order(
+        &mut self,
+        [ahead, behind]: [Vec<Uuid>; 2],
+        next: Option<Timestamp>,
+        clock: Clock,
+    ) {
+        if !ahead.is_empty() {
+            self.forget_failures();
+        }
+        let queue = &mut self.queue;
+        queue.pending = [ahead, std::mem::take(&mut queue.pending), behind].concat();
+        (queue.order_at, queue.has_new_create) = (next, false);
+        if queue.pending.is_empty() {
+            self.state = self.ready_after(Duration::ZERO, clock);
+        }
+    }
+
+    /// For a lane whose events cannot be put in order just now. What is in order goes on.
+    pub fn postpone(&mut self, wait: Duration, clock: Clock) {
+        self.queue.order_at = Some(after(clock.now, wait));
+        if self.queue.pending.is_empty() {
+            self.state = self.ready_after(Duration::ZERO, clock);
+        }
     }
 
     /// Gives the effect's status now. `None` if the lease was lost: the effect then goes out again.
@@ -115,6 +165,9 @@ impl Lane {
         if self.state != (LaneState::Leased { holder, effect }) {
             return None;
         }
+        // What a create is about to overtake may have failed for lack of it.
+        let is_spared = status == EffectStatus::Dead && self.queue.has_new_create;
+        let status = if is_spared { EffectStatus::Pending } else { status };
         if status == EffectStatus::Pending {
             self.failures = self.failures.saturating_add(1);
             self.failing_since.get_or_insert(clock.without_pauses());
@@ -177,17 +230,27 @@ impl Lane {
     /// The state of a lane that nobody holds and nothing blocks.
     fn ready_after(&self, wait: Duration, clock: Clock) -> LaneState {
         if self.queue.pending.is_empty() {
-            LaneState::Empty
-        } else if wait.is_zero() {
+            self.queue.order_at.map_or(LaneState::Empty, |until| LaneState::Waiting { until })
+        } else if wait.is_zero() || self.queue.has_new_create {
             LaneState::Due { since: clock.now }
         } else {
-            LaneState::Waiting { until: clock.now.checked_add(wait).unwrap_or(Timestamp::MAX) }
+            LaneState::Waiting { until: after(clock.now, wait) }
         }
     }
 
     fn forget_failures(&mut self) {
         (self.failures, self.failing_since) = (0, None);
     }
+}
+
+pub(crate) fn after(time: Timestamp, wait: Duration) -> Timestamp {
+    time.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// When to look again at something that nothing announces: the longer it has been, the less often.
+pub(crate) fn look_again(since: Timestamp, now: Timestamp) -> Timestamp {
+    let waited = Duration::try_from(now.duration_since(since)).unwrap_or_default();
+    after(now, (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(2)))
 }
 
 /// Which due lanes to lease.

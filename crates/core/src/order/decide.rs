@@ -62,12 +62,16 @@ impl Entity {
             self.doubt(&mut case, &outcome);
         }
         if event.turn.is_none() && !reading.has_defect(Reason::Filtered) {
-            let is_news = |name: &String| {
-                outcome.reason != Some(Reason::Late) || !self.values.contains_key(name)
-            };
-            let values: Vec<_> =
-                reading.values.clone().into_iter().filter(|(name, _)| is_news(name)).collect();
-            self.values.extend(values);
+            let is_late = outcome.reason == Some(Reason::Late);
+            for (kept, read) in
+                [(&mut self.values, &reading.values), (&mut self.parents, &reading.parents)]
+            {
+                for (name, value) in read {
+                    if !is_late || !kept.contains_key(name) {
+                        kept.insert(name.clone(), value.clone());
+                    }
+                }
+            }
         }
 
         let Case { mut step, cause, .. } = case;

@@ -26,7 +26,7 @@ pub(super) struct Doubts {
     /// One of those is a delete, which a 404 would bear out.
     pub disputed_delete: bool,
     /// The newest unread event that has a position.
-    unread: Option<Position>,
+    pub unread: Option<Position>,
     /// The same, of those whose position cannot be believed.
     unread_future: Option<Position>,
     /// The latest evidence number at which an unread event had no position.

@@ -47,6 +47,12 @@ pub struct Entity {
     /// The destinations with `once` that have had their effect.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) told_once: BTreeSet<String>,
+    /// Events that a destination names, and that may yet reach it as a fetch's change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) untold: Vec<Cause>,
+    /// The id of each parent, by kind.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) parents: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

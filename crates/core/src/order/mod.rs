@@ -14,6 +14,7 @@ mod doubts;
 mod entity;
 mod group;
 mod history;
+mod logical;
 mod operator;
 mod queue;
 mod search;

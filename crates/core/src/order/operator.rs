@@ -146,6 +146,7 @@ impl Entity {
         }
         (self.doubts, self.ask) = (Default::default(), None);
         self.values.clear();
+        self.untold.clear();
     }
 
     /// Becomes `rebuilt`, an entity that took all this one's evidence anew. Revisions keep rising,
@@ -160,11 +161,13 @@ impl Entity {
         let newest = rebuilt.writes.newest_event();
         let evidence_number = self.evidence_number.max(rebuilt.evidence_number) + 1;
         let told_once = std::mem::take(&mut self.told_once);
+        let untold = std::mem::take(&mut self.untold);
         *self = Entity {
             revision: self.revision,
             evidence_number,
             quiet_since: None,
             told_once,
+            untold,
             ..rebuilt
         };
         self.finish(&before, &mut step, newest);

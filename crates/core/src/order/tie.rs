@@ -93,6 +93,44 @@ impl Tie<'_> {
         Ok(order)
     }
 
+    /// The same, with the members before the last in their most plausible order too.
+    pub fn whole_order(
+        &self,
+        kind: &Kind,
+        budget: &mut Budget,
+    ) -> Result<Option<Order>, Exhausted> {
+        let Some(mut best) = self.order(kind, budget)? else { return Ok(None) };
+        let (members, search) = (self.members, Search::new(kind, self.members, |_| false));
+        let ending = |order: &[usize]| View::default().after(self.all_in(order));
+        let chain = |earlier: &Write, later: usize| continues(earlier, &members[later], |_| false);
+        let by_type = Constraints {
+            may_start: &|_| true,
+            may_follow: &|_, _| true,
+            precedes: &|member| self.others_in_state(kind, &members[member]),
+        };
+        let chained = Constraints {
+            may_follow: &|earlier, later| chain(&members[earlier], later),
+            ..by_type
+        };
+        let from_prior = Constraints {
+            may_start: &|member| self.prior.iter().any(|earlier| chain(earlier, member)),
+            ..chained
+        };
+        for constraints in [from_prior, chained, by_type] {
+            let found_none = search.each_ending(constraints, budget, |order, _| {
+                let is_as_good = ending(order) == ending(&best);
+                if is_as_good {
+                    best = order.into();
+                }
+                Ok(!is_as_good)
+            });
+            if !matches!(found_none, Ok(true)) {
+                break;
+            }
+        }
+        Ok(Some(best))
+    }
+
     fn unanimous(
         &self,
         search: &Search<'_>,

@@ -49,12 +49,7 @@ pub fn parse_body(
         return Err(BodyError::Unsupported("the Content-Type must be JSON, a form or plain text"));
     }
     let bytes = unpack(request, max_body)?;
-    // curl and many scripts label JSON as a form, and no form begins with a bare bracket.
-    let looks_like_json = || {
-        let text = bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii_start();
-        matches!(text.first(), Some(b'{' | b'['))
-    };
-    if !is_form(request) || looks_like_json() {
+    if !is_form(request) || looks_like_json(&bytes) {
         return Ok(Json::parse(&decode(&bytes, charset(request)?)?)?);
     }
     let mut fields: IndexMap<String, Vec<String>> = IndexMap::new();
@@ -70,6 +65,17 @@ pub fn parse_body(
     let object: IndexMap<_, _> =
         fields.into_iter().map(|(name, values)| (name, value(values))).collect();
     Ok(Json::parse(&serde_json::to_string(&object).map_err(JsonError::from)?)?)
+}
+
+/// curl and many scripts label JSON as a form, and no form begins with a bare bracket.
+fn looks_like_json(bytes: &[u8]) -> bool {
+    let text = bytes.strip_prefix(BOM).unwrap_or(bytes).trim_ascii_start();
+    matches!(text.first(), Some(b'{' | b'['))
+}
+
+/// Whether the body is read as a form.
+pub(crate) fn holds_form(request: &Request, max_body: usize) -> bool {
+    is_form(request) && !unpack(request, max_body).is_ok_and(|bytes| looks_like_json(&bytes))
 }
 
 pub fn is_form(request: &Request) -> bool {
@@ -110,7 +116,7 @@ pub fn unpack(request: &Request, max_body: usize) -> Result<Cow<'_, [u8]>, BodyE
     }
 }
 
-pub(super) fn media_type(request: &Request) -> Option<Mime> {
+pub(crate) fn media_type(request: &Request) -> Option<Mime> {
     request.headers.get("content-type")?.trim().trim_end_matches(';').parse().ok()
 }
 

@@ -9,7 +9,7 @@ use super::body::{BodyError, charset, decode, is_json, media_type, unpack};
 use crate::json::Json;
 use crate::request::Request;
 
-pub(super) fn is_binary(request: &Request) -> bool {
+pub(crate) fn is_binary(request: &Request) -> bool {
     let structured = media_type(request)
         .is_some_and(|media| media.subtype().as_str().starts_with("cloudevents"));
     !structured && request.headers.iter().any(|(name, _)| name.starts_with("ce-"))

@@ -196,14 +196,14 @@ impl Reader<'_> {
             self.state(kind, &event_type);
             self.reading.defect = defect;
         }
-        for (name, selector) in kind.reconcile.iter().flat_map(|reconcile| &reconcile.values) {
-            let value = selector
-                .text(self.input, Join::Id)
-                .ok()
-                .flatten()
-                .filter(|text| text.len() <= limits::ID_BYTES);
-            self.reading.values.extend(value.map(|value| (name.clone(), value)));
-        }
+        let input = self.input;
+        let named = |(name, selector): (&String, &Selector)| {
+            let text = selector.text(input, Join::Id).ok()??;
+            (text.len() <= limits::ID_BYTES).then(|| (name.clone(), text))
+        };
+        let values = kind.reconcile.iter().flat_map(|reconcile| &reconcile.values);
+        self.reading.values = values.filter_map(named).collect();
+        self.reading.parents = kind.parents.iter().filter_map(named).collect();
     }
 
     /// Under `order = "state"` the position is left to the ordering rules, because a state's place
@@ -238,7 +238,7 @@ impl Reader<'_> {
     }
 
     fn data(&mut self, kind: &Kind, event_type: &str, payload: &Json) {
-        let selector = kind.for_type(event_type, |rule| rule.data.as_ref()).or(kind.data.as_ref());
+        let selector = kind.data_of(event_type);
         self.reading.data =
             selector.map_or_else(|| Some(payload.clone()), |selector| selector.json(self.input));
         let problem = match &self.reading.data {

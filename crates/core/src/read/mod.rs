@@ -11,6 +11,8 @@ use jiff::Timestamp;
 
 pub use self::answer::{is_answer_for, read_answer, read_finding};
 pub use self::body::{BodyError, form_fields, is_form, parse_body, unpack};
+pub(crate) use self::body::{holds_form, media_type};
+pub(crate) use self::cloudevents::is_binary;
 pub(crate) use self::item::DEFAULT_TYPE;
 pub use self::item::{Identity, Item};
 use crate::json::Json;

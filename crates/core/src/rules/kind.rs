@@ -61,6 +61,9 @@ pub struct Kind {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub rules: IndexMap<Pattern, TypeRule>,
     pub reconcile: Option<Reconcile>,
+    /// The kinds that an application must know first, each with where an event has that one's id.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub parents: IndexMap<String, Selector>,
 }
 
 /// What one type, or a glob over types, does differently from its kind.
@@ -103,6 +106,11 @@ impl Kind {
 
     pub fn meaning_of(&self, event_type: &str) -> Meaning {
         self.for_type(event_type, |rule| rule.meaning).or(self.meaning).unwrap_or_default()
+    }
+
+    /// `None` if the whole event is the data.
+    pub fn data_of(&self, event_type: &str) -> Option<&Selector> {
+        self.for_type(event_type, |rule| rule.data.as_ref()).or(self.data.as_ref())
     }
 
     pub fn on_late_of(&self, event_type: &str) -> OnLate {

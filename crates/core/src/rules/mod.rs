@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::kind::{Kind, OnGap, OnLate, TypeRule};
+pub(crate) use self::reconcile::last_part;
 pub use self::reconcile::{Fetch, Gone, OnMissing, Reconcile};
 pub use self::split::{Piece, Splits, TooManyItems};
 pub use self::transitions::Transitions;

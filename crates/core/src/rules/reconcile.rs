@@ -83,6 +83,11 @@ pub struct Fetch {
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// The provider's own id, of one that may have an account's before it.
+pub(crate) fn last_part(id: &str) -> String {
+    percent_decode_str(id.rsplit(':').next().unwrap_or(id)).decode_utf8_lossy().into()
+}
+
 impl Reconcile {
     /// The placeholders that need no entry in `values`.
     pub const BUILT_IN: [&str; 4] = ["id", "id.last", "api_key", "api_key.base64"];
@@ -128,10 +133,7 @@ impl Reconcile {
         let api_key = api_key.map(|key| key.read(reader)).transpose()?;
         let value = |name: &str| match name {
             "id" => Some(id.to_owned()),
-            "id.last" => id
-                .rsplit(':')
-                .next()
-                .map(|last| percent_decode_str(last).decode_utf8_lossy().into()),
+            "id.last" => Some(last_part(id)),
             "api_key" => api_key.as_ref().map(|key| key.expose_secret().to_owned()),
             "api_key.base64" => api_key.as_ref().map(|key| STANDARD.encode(key.expose_secret())),
             _ => values.get(name).cloned(),

@@ -154,6 +154,11 @@ impl Selector {
         })
     }
 
+    /// The values of the document that its text is made from.
+    pub(crate) fn sources(&self, input: SelectorInput<'_>) -> Vec<Json> {
+        self.form.sources(input)
+    }
+
     /// Whether an event may lack this value.
     pub fn is_optional(&self) -> bool {
         matches!(self.form, Form::Optional(_))
@@ -265,6 +270,20 @@ impl Form {
             Self::Optional(inner) => inner.text(input, join)?,
         };
         Ok(text.filter(|text| !text.is_empty()))
+    }
+
+    fn sources(&self, input: SelectorInput<'_>) -> Vec<Json> {
+        match self {
+            Self::Pointer(..) | Self::Root(_) => self.json(input).into_iter().collect(),
+            Self::First(choices) => choices
+                .iter()
+                .find(|choice| choice.text(input, Join::Type).is_ok_and(|text| text.is_some()))
+                .map_or(Vec::new(), |choice| choice.sources(input)),
+            Self::Composite(parts) => parts.iter().flat_map(|part| part.sources(input)).collect(),
+            Self::Derived(derived) => derived.from.sources(input),
+            Self::Optional(inner) => inner.sources(input),
+            Self::Header(_) | Self::Query(_) | Self::SplitName | Self::Const(_) => Vec::new(),
+        }
     }
 
     fn reads(&self, part: Part) -> bool {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Backoff, Rate, Retry, Secret, Span};
 use crate::enums;
-use crate::rules::Pattern;
+use crate::rules::{Kind, Pattern};
 
 enums! {
     /// What a dead effect does to its entity's later ones.
@@ -17,13 +17,42 @@ enums! {
 
 enums! {
     #[derive(Default)]
-    pub enum Deliver { #[default] Changes, Events }
+    pub enum Deliver { #[default] Changes, Events, Ordered }
+}
+
+enums! {
+    #[derive(Default, utoipa::ToSchema)]
+    pub enum Format { #[default] Hookrail, Provider }
+}
+
+enums! {
+    /// Whether an event goes out after a newer one has.
+    #[derive(Default)]
+    pub enum Late { #[default] IfTrue, Always, Never }
+}
+
+enums! {
+    /// How effects travel. The scheme of a destination's URL says which.
+    pub enum Transport { Http, Amqp, Postgres }
+}
+
+impl Transport {
+    pub fn of(url: &str) -> Option<Self> {
+        match url.split_once("://")?.0.to_lowercase().as_str() {
+            "http" | "https" => Some(Self::Http),
+            "amqp" | "amqps" => Some(Self::Amqp),
+            "postgres" | "postgresql" => Some(Self::Postgres),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Destination {
     pub url: Secret,
+    /// Empty if the settings have none: see [`own_secret`](Self::own_secret).
+    #[serde(default = "no_secret")]
     pub secret: Secret,
     /// A second signature under this key, while the application moves to a new one.
     pub old_secret: Option<Secret>,
@@ -43,6 +72,13 @@ pub struct Destination {
     pub on_dead: OnDead,
     #[serde(default)]
     pub deliver: Deliver,
+    #[serde(default)]
+    pub format: Format,
+    pub(super) settle: Option<Span>,
+    pub(super) late: Option<Late>,
+    pub(super) parent_wait: Option<Span>,
+    pub(super) exchange: Option<String>,
+    pub(super) table: Option<String>,
     pub sources: Option<Vec<String>>,
     pub kinds: Option<Vec<String>>,
     pub types: Option<Vec<Pattern>>,
@@ -75,13 +111,68 @@ impl Destination {
         self.breaker.cooldown.map_or(self.backoff().max.min(Duration::from_secs(5)), |span| span.0)
     }
 
+    pub fn own_secret(&self) -> Option<&Secret> {
+        Some(&self.secret).filter(|secret| secret.literal() != Some(""))
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.deliver == Deliver::Ordered
+    }
+
+    /// How long an event waits for earlier ones.
+    pub fn settle(&self) -> Duration {
+        self.settle.unwrap_or(Span::seconds(2)).0
+    }
+
+    pub fn late(&self) -> Late {
+        self.late.unwrap_or_default()
+    }
+
+    pub fn parent_wait(&self) -> Duration {
+        self.parent_wait.unwrap_or(Span::seconds(if self.is_ordered() { 10 } else { 0 })).0
+    }
+
+    pub fn exchange(&self) -> &str {
+        self.exchange.as_deref().unwrap_or("hookrail.effects")
+    }
+
+    pub fn table(&self) -> &str {
+        self.table.as_deref().unwrap_or("hookrail_entities")
+    }
+
     /// Whether `sources` and `kinds` let this through.
     pub fn follows(&self, source: &str, kind: Option<&str>) -> bool {
-        let lists = |list: &Option<Vec<String>>, name: Option<&str>| {
-            list.as_ref().is_none_or(|list| list.iter().any(|listed| Some(listed.as_str()) == name))
-        };
-        lists(&self.sources, Some(source)) && lists(&self.kinds, kind)
+        self.follows_source(source) && lists(&self.kinds, kind)
     }
+
+    pub fn follows_source(&self, source: &str) -> bool {
+        lists(&self.sources, Some(source))
+    }
+
+    /// Whether `types` lets this through.
+    pub fn takes(&self, event_type: &str) -> bool {
+        self.types.as_ref().is_none_or(|types| types.iter().any(|it| it.matches(event_type)))
+    }
+
+    /// Whether `types` has this very type, and not only a glob over it.
+    pub fn names(&self, event_type: &str) -> bool {
+        self.types.iter().flatten().any(|named| !named.is_glob() && named.as_str() == event_type)
+    }
+
+    /// Whether `types` lets any event of this kind through.
+    pub fn takes_some_of(&self, kind: &Kind) -> bool {
+        self.types.as_ref().zip(kind.types.as_ref()).is_none_or(|(own, of_kind)| {
+            own.iter().any(|own| of_kind.iter().any(|pattern| own.overlaps(pattern)))
+        })
+    }
+}
+
+fn lists(list: &Option<Vec<String>>, name: Option<&str>) -> bool {
+    list.as_ref().is_none_or(|list| list.iter().any(|listed| Some(listed.as_str()) == name))
+}
+
+fn no_secret() -> Secret {
+    Secret::Literal("".into())
 }
 
 fn default_concurrency() -> u16 {

@@ -9,7 +9,10 @@ use toml::{Table, Value};
 
 use super::diagnostic::Report;
 use super::source::RULE_KEYS;
-use super::{Diagnostic, Needs, SecretReader, Settings, Source, check, merge, suggest};
+use super::{
+    Deliver, Destination, Diagnostic, Format, Needs, SecretReader, Settings, Source, check, merge,
+    suggest,
+};
 use crate::presets::Preset;
 use crate::rules::Handler;
 
@@ -50,7 +53,7 @@ fn section(settings: &mut Settings, name: &str, value: Value, report: &mut Repor
         "worker" => settings.worker = typed(&[name], value, report).unwrap_or_default(),
         "retention" => settings.retention = typed(&[name], value, report).unwrap_or_default(),
         "tokens" => settings.tokens = named(name, value, report, typed),
-        "destinations" => settings.destinations = named(name, value, report, typed),
+        "destinations" => settings.destinations = named(name, value, report, destination),
         "sources" => settings.sources = named(name, value, report, source),
         _ => report.error(&[name], format!("unknown key; {}", suggest(name, &SECTIONS))),
     }
@@ -69,6 +72,15 @@ fn named<T>(
             read(&[section, &name], value, report).map(|entry| (name, entry))
         })
         .collect()
+}
+
+fn destination(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<Destination> {
+    let names_mode = value.get("deliver").is_some();
+    let mut destination: Destination = typed(path, value, report)?;
+    if destination.format == Format::Provider && !names_mode {
+        destination.deliver = Deliver::Ordered;
+    }
+    Some(destination)
 }
 
 fn source(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<Source> {
@@ -159,9 +171,7 @@ fn example(key: &str) -> &'static str {
             r#": "archive" keeps events of a type that no kind takes, "reject" answers them with 422"#
         }
         "auth" => r#", such as auth = { scheme = "standard-webhooks" }, or name a `preset`"#,
-        "secret" => {
-            r#", such as secret = { env = "APP_SECRET" } with a value of the form whsec_BASE64"#
-        }
+
         "role" => r#": "viewer", "reader", "operator" or "admin""#,
         _ => "",
     }

@@ -6,7 +6,10 @@ use crate::rules::Pattern;
 use crate::template;
 
 /// Tables whose keys the user chooses, so that a kind called `file` is not taken for a secret.
-const NAMED: [&str; 10] = [
+const NAMED: [&str; 13] = [
+    "parents",
+    "types",
+    "deleted",
     "entities",
     "rules",
     "transitions",
@@ -60,6 +63,7 @@ pub(super) fn over_preset(mut preset: Table, own: Table) -> Table {
             drop_what_no_longer_applies(kind, own_kind);
         }
     }
+    drop_parents_under_other_ids(&mut preset, &own);
     merge("", preset, own)
 }
 
@@ -109,6 +113,15 @@ fn drop_what_no_longer_applies(kind: &mut Table, own: &Value) {
         (own.get("transitions"), kind.get("order").and_then(Value::as_str))
     {
         drop_opposite_moves(kind, moves);
+    }
+}
+
+/// A child names its parent by the id that the preset gives that kind.
+fn drop_parents_under_other_ids(preset: &mut Table, own: &Table) {
+    let has_own_id = |kind: &str| own.get("entities").and_then(|all| all.get(kind)?.get("id"));
+    let kinds = preset.get_mut("entities").and_then(Value::as_table_mut).into_iter().flatten();
+    for parents in kinds.filter_map(|(_, kind)| kind.get_mut("parents")?.as_table_mut()) {
+        parents.retain(|kind, _| has_own_id(kind).is_none());
     }
 }
 

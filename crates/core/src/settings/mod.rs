@@ -3,6 +3,7 @@
 mod check;
 mod destination;
 mod diagnostic;
+mod forward;
 mod handle;
 mod load;
 mod merge;
@@ -13,9 +14,10 @@ mod units;
 
 use indexmap::IndexMap;
 
-pub use self::destination::{Breaker, Deliver, Destination, OnDead};
+pub use self::destination::{Breaker, Deliver, Destination, Format, Late, OnDead, Transport};
 pub(crate) use self::diagnostic::suggest;
 pub use self::diagnostic::{Diagnostic, Severity};
+pub use self::forward::{Change, Forward};
 pub use self::handle::{Live, SettingsHandle};
 pub use self::load::{Loaded, load};
 pub use self::secret::{Secret, SecretReader};

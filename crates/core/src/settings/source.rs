@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::{Secret, Size, Span};
+use super::{Forward, Secret, Size, Span};
 use crate::presets::Preset;
-use crate::rules::Handler;
+use crate::rules::{Handler, Kind};
 use crate::verify::{Auth, Handshake, Ping};
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,12 @@ pub struct Source {
     pub preset: Option<Preset>,
     pub intake: Intake,
     pub handler: Arc<Handler>,
+}
+
+impl Source {
+    pub fn kind(&self, name: &str) -> Option<&Kind> {
+        self.handler.rules.entities.get(name)
+    }
 }
 
 /// The keys of a source that go into its rules. All others are its [`Intake`].
@@ -58,6 +64,8 @@ pub struct Intake {
     pub verify_token: Option<Secret>,
     /// Stands for `{api_key}` in a kind's `reconcile`.
     pub api_key: Option<Secret>,
+    #[serde(default)]
+    pub forward: Forward,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,6 +1,7 @@
 //! From the deliveries of a file to events, told from duplicates as the gateway does.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -33,6 +34,14 @@ pub(super) struct Arrival {
     pub key: Option<String>,
     pub event: Event,
     pub fate: Fate,
+    /// The number of its delivery from 0, that delivery, and how many events it has.
+    pub delivery: usize,
+    pub request: Rc<Request>,
+    pub items: usize,
+    /// A JSON Pointer to it there.
+    pub path: String,
+    pub payload: Option<Json>,
+    pub occurred_at: Option<Timestamp>,
 }
 
 impl Arrival {
@@ -53,28 +62,44 @@ pub(super) fn arrivals(
     let (mut arrivals, mut keys) = (Vec::new(), Keys::default());
     let read =
         |request: &Request| read(&source.handler.rules, request, source.intake.max_body.0, now);
-    for (line, json) in deliveries(text.trim_start_matches('\u{feff}'), read)? {
-        let contents = request(&json)
-            .and_then(|request| read(&request).map_err(|error| error.to_string()))
-            .map_err(|problem| LineError { line, problem })?;
-        let mut arrive = |key, reading, fate| {
-            let id = Uuid::from_u128(arrivals.len() as u128 + 1);
-            arrivals.push(Arrival {
-                line,
-                key,
-                event: Event { id, received_at: now, turn: None, reading },
-                fate,
-            });
+    let deliveries = deliveries(text.trim_start_matches('\u{feff}'), read)?;
+    for (delivery, (line, json)) in deliveries.into_iter().enumerate() {
+        let at_line = |problem| LineError { line, problem };
+        let request = Rc::new(request(&json).map_err(at_line)?);
+        let contents = read(&request).map_err(|error| at_line(error.to_string()))?;
+        let items = contents.items.len();
+        let arrival = |number: usize, reading, fate| Arrival {
+            line,
+            key: None,
+            event: Event {
+                id: Uuid::from_u128(number as u128 + 1),
+                received_at: now,
+                turn: None,
+                reading,
+            },
+            fate,
+            delivery,
+            request: request.clone(),
+            items,
+            path: String::new(),
+            payload: None,
+            occurred_at: None,
         };
         for mut item in contents.items {
             let fate = match &item.key {
                 Some(key) => keys.admit(key, item.identity, line, &mut item.reading),
                 None => Fate::New,
             };
-            arrive(item.key, item.reading, fate);
+            arrivals.push(Arrival {
+                key: item.key,
+                path: item.path,
+                payload: Some(item.payload),
+                occurred_at: item.occurred_at,
+                ..arrival(arrivals.len(), item.reading, fate)
+            });
         }
         if let Some(why) = contents.rejection {
-            arrive(None, Reading::default(), Fate::Rejected(why));
+            arrivals.push(arrival(arrivals.len(), Reading::default(), Fate::Rejected(why)));
         }
     }
     Ok(arrivals)

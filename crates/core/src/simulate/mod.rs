@@ -5,6 +5,7 @@
 //! is asked, so a flag that a fetch would clear stays.
 
 mod file;
+mod forwarding;
 mod input;
 mod orders;
 
@@ -14,6 +15,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::forwarding::{Forwarded, forwarding};
 pub use self::input::LineError;
 use self::input::{Arrival, Fate};
 pub use self::orders::{Difference, EntityOrders, MAX_ORDERS, Trial, all_orders};

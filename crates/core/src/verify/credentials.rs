@@ -13,11 +13,13 @@ pub(super) struct ApiKey {
     pub header: String,
     /// A query parameter that may hold the key instead.
     query: Option<String>,
+    /// Whether Hookrail writes the key as a bearer token. It reads both spellings.
+    bearer: bool,
 }
 
 impl Default for ApiKey {
     fn default() -> Self {
-        Self { header: "Authorization".into(), query: None }
+        Self { header: "Authorization".into(), query: None, bearer: false }
     }
 }
 
@@ -40,7 +42,9 @@ impl ApiKey {
     }
 
     pub fn sign(&self, request: &mut Request, key: &Key) {
-        request.headers.push(&self.header, String::from_utf8_lossy(key.material.secret()));
+        let scheme = if self.bearer { "Bearer " } else { "" };
+        let secret = String::from_utf8_lossy(key.material.secret());
+        request.headers.push(&self.header, format!("{scheme}{secret}"));
     }
 }
 

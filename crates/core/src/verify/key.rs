@@ -102,6 +102,10 @@ impl Material {
         }
     }
 
+    pub fn can_sign(&self) -> bool {
+        !matches!(self, Self::Ed25519(_, None) | Self::Ecdsa(_, None))
+    }
+
     /// Whether any of the signatures is this key's, over the parts of the message.
     pub fn verifies(
         &self,

@@ -5,6 +5,7 @@ mod endpoint;
 mod handshake;
 mod key;
 mod oauth;
+mod resign;
 mod scheme;
 mod setup;
 mod signature;
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 
 pub use self::endpoint::{Admission, Endpoint};
 pub use self::handshake::{Handshake, Ping};
+pub use self::resign::Resigner;
 pub use self::scheme::Auth;
 pub use self::setup::SetupProblem;
 pub use self::standard::EffectSigner;

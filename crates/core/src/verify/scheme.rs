@@ -108,6 +108,21 @@ impl Auth {
     pub(crate) fn signs_url(&self) -> bool {
         self.0.iter().flatten().any(Scheme::signs_url)
     }
+
+    pub(crate) fn needs_private_key(&self) -> bool {
+        let is_public = |scheme: &Scheme| {
+            matches!(scheme, Scheme::Signature(Primitive::Ecdsa | Primitive::Ed25519, _))
+        };
+        self.0.iter().any(|schemes| schemes.iter().all(is_public))
+    }
+
+    pub(crate) fn takes_several_signatures(&self) -> bool {
+        self.0.iter().flatten().any(Scheme::takes_several)
+    }
+
+    pub(crate) fn issues_tokens(&self) -> bool {
+        self.0.iter().flatten().any(|scheme| matches!(scheme, Scheme::OAuth(_)))
+    }
 }
 
 fn alternatives(value: Value) -> Result<Vec<Scheme>, String> {
@@ -226,8 +241,8 @@ impl Scheme {
         context: Context<'_>,
     ) -> Result<(), String> {
         match self {
-            Self::Standard(standard) => standard.sign(request, key, context.now)?,
-            Self::Signature(_, signature) => signature.sign(request, key, context)?,
+            Self::Standard(standard) => standard.sign(request, &[key], context.now)?,
+            Self::Signature(_, signature) => signature.sign(request, &[key], context)?,
             Self::Twilio => twilio::sign(request, key, context)?,
             Self::ApiKey(api_key) => api_key.sign(request, key),
             Self::Basic => credentials::sign_basic(request, key),
@@ -237,5 +252,48 @@ impl Scheme {
             Self::None(_) => {}
         }
         Ok(())
+    }
+
+    /// Whether a request can have a signature under each of several keys.
+    fn takes_several(&self) -> bool {
+        match self {
+            Self::Standard(_) => true,
+            Self::Signature(_, signature) => signature.takes_several(),
+            _ => false,
+        }
+    }
+
+    pub fn timestamp_header(&self) -> Option<&str> {
+        match self {
+            Self::Signature(_, signature) => signature.timestamp_header.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether the provider sends this request without credentials, beside others that have them.
+    pub fn is_unsigned_form(&self, request: &Request) -> bool {
+        matches!(self, Self::None(open) if open.form_fields.is_some() && open.passes(request))
+    }
+
+    /// Whether the provider would use this scheme for this request.
+    pub fn suits(&self, request: &Request) -> bool {
+        !matches!(self, Self::Signature(_, signature) if !signature.suits(request))
+    }
+
+    /// Signs a stored request, with all the keys if there is room, and otherwise with the first.
+    pub fn resign(
+        &self,
+        request: &mut Request,
+        keys: &[&Key],
+        context: Context<'_>,
+    ) -> Result<(), String> {
+        let keys = if self.takes_several() { keys } else { keys.get(..1).unwrap_or_default() };
+        match self {
+            // Only Hookrail could verify its token.
+            Self::OAuth(_) => Ok(()),
+            Self::Standard(standard) => standard.sign(request, keys, context.now),
+            Self::Signature(_, signature) => signature.resign(request, keys, context),
+            _ => keys.iter().try_for_each(|key| self.sign(request, key, context)),
+        }
     }
 }

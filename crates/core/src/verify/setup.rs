@@ -4,9 +4,9 @@ use secrecy::ExposeSecret;
 
 use super::Endpoint;
 use super::key::{Key, Material};
-use super::scheme::Scheme;
+use super::scheme::{Auth, Scheme};
 use crate::request::Headers;
-use crate::settings::{Intake, Secret, SecretReader, Source};
+use crate::settings::{KeySetting, Secret, SecretReader, Source};
 
 /// Schemes of which a request must satisfy one, each with the keys that it can use.
 pub(super) type Alternatives = Vec<(Scheme, Vec<Key>)>;
@@ -41,7 +41,7 @@ impl Endpoint {
                 .map(|secret| secret.read(reader).map_err(|message| problem(&[key], message)))
                 .transpose()
         };
-        let required = keys_by_scheme(intake, reader)?;
+        let required = keys_by_scheme(&intake.auth, &intake.secrets, reader)?;
         let public_url = read("public_url", &intake.public_url)?;
         if public_url.as_ref().is_some_and(|url| {
             !url::Url::parse(url.expose_secret()).is_ok_and(|url| url.has_host())
@@ -140,15 +140,16 @@ impl Endpoint {
     }
 }
 
-fn keys_by_scheme(
-    intake: &Intake,
+pub(super) fn keys_by_scheme(
+    auth: &Auth,
+    secrets: &[KeySetting],
     reader: &dyn SecretReader,
 ) -> Result<Vec<Alternatives>, SetupProblem> {
     let keyless = |schemes: &Vec<Scheme>| {
         schemes.iter().map(|scheme| (scheme.clone(), Vec::new())).collect::<Vec<_>>()
     };
-    let mut required: Vec<_> = intake.auth.0.iter().map(keyless).collect();
-    for (index, setting) in intake.secrets.iter().enumerate() {
+    let mut required: Vec<_> = auth.0.iter().map(keyless).collect();
+    for (index, setting) in secrets.iter().enumerate() {
         let invalid = |message| problem(&["secrets", &index.to_string(), "value"], message);
         let secret = setting.value.read(reader).map_err(invalid)?;
         let (mut takers, mut objection) = (Vec::new(), None);

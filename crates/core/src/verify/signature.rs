@@ -9,11 +9,12 @@ use serde::Deserialize;
 use super::key::{self, Algorithm, Encoding, Key, Material};
 use super::{Context, Refusal, limited};
 use crate::enums;
+use crate::forward::with_document;
 use crate::json::Json;
 use crate::position::{Position, Scale, TimeFormat};
 use crate::read::document;
 use crate::request::Request;
-use crate::selector::{Join, Part, Selector, SelectorInput};
+use crate::selector::{Conditions, Join, Part, Selector, SelectorInput};
 use crate::settings::Span;
 use crate::template::{self, Piece};
 
@@ -38,7 +39,7 @@ pub(super) struct Signature {
     key_encoding: Option<Encoding>,
     /// `{body}`, `{timestamp}`, `{url}` and selectors, with text between them.
     signed: Option<String>,
-    timestamp_header: Option<String>,
+    pub timestamp_header: Option<String>,
     /// Instead of a header of its own: what stands before the time in the signature header.
     timestamp_prefix: Option<String>,
     timestamp_format: Option<TimeFormat>,
@@ -48,6 +49,9 @@ pub(super) struct Signature {
     allow_future: bool,
     /// What [`sign`](Self::sign) writes between the time and the signature.
     separator: Option<char>,
+    /// Of several schemes with one key, a forwarded request gets the first whose conditions hold.
+    #[serde(default)]
+    forward_when: Conditions,
 }
 
 impl Signature {
@@ -225,10 +229,34 @@ impl Signature {
         Ok(key)
     }
 
+    /// A header that names its time lists signatures, and any other is taken to hold one.
+    pub fn takes_several(&self) -> bool {
+        self.timestamp_prefix.is_some()
+    }
+
+    pub fn suits(&self, request: &Request) -> bool {
+        self.forward_when.first_unmet(SelectorInput { request, trail: &[], split: None }).is_none()
+    }
+
+    /// Signatures in the body stay, with all its bytes, while they are right.
+    pub fn resign(
+        &self,
+        request: &mut Request,
+        keys: &[&Key],
+        context: Context<'_>,
+    ) -> Result<(), String> {
+        let is_signed =
+            |key: &&Key| self.verify(request, std::slice::from_ref(key), context).is_ok();
+        if self.item_signature.is_some() && keys.iter().any(is_signed) {
+            return Ok(());
+        }
+        self.sign(request, keys, context)
+    }
+
     pub fn sign(
         &self,
         request: &mut Request,
-        key: &Key,
+        keys: &[&Key],
         context: Context<'_>,
     ) -> Result<(), String> {
         let now = Position(i128::from(context.now.as_second()) * 1_000_000_000);
@@ -239,11 +267,14 @@ impl Signature {
         }
         let sign = |input: SelectorInput<'_>| -> Result<String, String> {
             let parts = self.message(input, &timestamp, context)?;
-            let made = key.material.sign(
-                self.algorithm.unwrap_or_default(),
-                &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            )?;
-            Ok(format!("{}{}", self.prefix, self.encoding().encode(&made)))
+            let parts: Vec<_> = parts.iter().map(AsRef::as_ref).collect();
+            // The first key's goes last, which is the only one that Paddle's Node SDK tries.
+            let signatures = keys.iter().rev().map(|key| {
+                let made = key.material.sign(self.algorithm.unwrap_or_default(), &parts)?;
+                Ok(format!("{}{}", self.prefix, self.encoding().encode(&made)))
+            });
+            let signatures = signatures.collect::<Result<Vec<_>, String>>()?;
+            Ok(signatures.join(&self.separator.unwrap_or(',').to_string()))
         };
         let Some(place) = &self.item_signature else {
             let signature = sign(SelectorInput { request, trail: &[], split: None })?;
@@ -272,7 +303,9 @@ impl Signature {
         for ((start, end), signature) in signatures.into_iter().rev() {
             text.replace_range(start..end, Json::string(&signature).text());
         }
-        request.body = text.into();
+        let signed = Json::stored(&text).map_err(|error| error.to_string())?;
+        let query = std::mem::take(&mut request.query);
+        *request = Request { query, ..with_document(context.rules, request, &signed) };
         Ok(())
     }
 

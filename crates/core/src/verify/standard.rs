@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::key::{self, Algorithm, BASE64, Key, Material};
 use super::{Context, Refusal, Reply, limited};
-use crate::request::Request;
+use crate::request::{Headers, Request};
 use crate::settings::Span;
 
 #[derive(Debug, Clone, Deserialize)]
@@ -126,7 +126,7 @@ impl Standard {
     }
 
     /// Without a `webhook-id`, the body's hash is the id: sending one file twice is a repeat.
-    pub fn sign(&self, request: &mut Request, key: &Key, now: Timestamp) -> Result<(), String> {
+    pub fn sign(&self, request: &mut Request, keys: &[&Key], now: Timestamp) -> Result<(), String> {
         if header(request, "id").is_err() {
             request.headers.push(
                 "webhook-id",
@@ -138,17 +138,28 @@ impl Standard {
         }
         let text = |name| header(request, name).unwrap_or_default();
         let message = message(text("id"), text("timestamp"), &request.body);
-        let (version, signature) = match (&key.material, &self.endpoint_id) {
+        let sign = |key: &Key| match (&key.material, &self.endpoint_id) {
             (Material::Shared(_), _) => ("v1", key.material.sign(Algorithm::Sha256, &message)),
             (_, Some(endpoint)) => {
                 ("v2a", key.material.sign(Algorithm::Sha256, &[&bound_digest(endpoint, &message)]))
             }
             (_, None) => ("v1a", key.material.sign(Algorithm::Sha256, &message)),
         };
-        request
-            .headers
-            .push("webhook-signature", format!("{version},{}", BASE64.encode(signature?)));
+        let mut signatures = Vec::new();
+        for (version, signature) in keys.iter().map(|key| sign(key)) {
+            signatures.push(format!("{version},{}", BASE64.encode(signature?)));
+        }
+        request.headers.push("webhook-signature", signatures.join(" "));
         Ok(())
+    }
+}
+
+/// Gives the three headers Svix's names as well.
+pub(super) fn repeat_for_svix(headers: &mut Headers) {
+    for name in ["id", "timestamp", "signature"] {
+        if let Some(value) = headers.get(&format!("webhook-{name}")).map(str::to_owned) {
+            headers.set(&format!("svix-{name}"), value);
+        }
     }
 }
 

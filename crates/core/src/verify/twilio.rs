@@ -90,7 +90,12 @@ fn urls(public_url: &str, query: &str) -> Vec<String> {
         .join("&");
     let (scheme, host, path) =
         (url.scheme(), &url[Position::BeforeHost..Position::AfterHost], url.path());
-    let ports = [String::new(), format!(":{}", url.port_or_known_default().unwrap_or_default())];
+    let mut ports =
+        [String::new(), format!(":{}", url.port_or_known_default().unwrap_or_default())];
+    // The first spelling is the one that is signed, so it is the URL as it was written.
+    if url.port().is_some() {
+        ports.reverse();
+    }
     let spell = |(query, port): (&str, &String)| {
         format!("{scheme}://{host}{port}{path}{}{query}", if query.is_empty() { "" } else { "?" })
     };

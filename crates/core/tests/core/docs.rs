@@ -39,7 +39,7 @@ fn default<T: DeserializeOwned>(table: &str, key: &str) -> T {
 #[test]
 fn each_table_lists_exactly_the_keys_that_are_read() {
     let tables = tables();
-    assert_eq!(tables.len(), 23);
+    assert_eq!(tables.len(), 25);
     for (heading, documented) in tables {
         let name = quoted(heading).next().unwrap();
         let text = match name {
@@ -83,6 +83,8 @@ fn the_defaults_are_those_of_the_code() {
         (of_kind, "clock_skew", kind.clock_skew()),
         (of_reconcile, "timeout", reconcile.timeout()),
         ("destinations.NAME", "timeout", destination.timeout.0),
+        ("destinations.NAME", "settle", destination.settle()),
+        ("destinations.NAME", "parent_wait", destination.parent_wait()),
         ("destinations.NAME.breaker", "cooldown", destination.cooldown()),
     ] {
         assert_eq!(default::<Span>(table, key).0, value, "{table}.{key}");
@@ -110,6 +112,10 @@ fn the_defaults_are_those_of_the_code() {
         (of_reconcile, "on_missing", reconcile.on_missing.to_string()),
         ("destinations.NAME", "on_dead", destination.on_dead.to_string()),
         ("destinations.NAME", "deliver", destination.deliver.to_string()),
+        ("destinations.NAME", "format", destination.format.to_string()),
+        ("destinations.NAME", "late", destination.late().to_string()),
+        ("destinations.NAME", "exchange", destination.exchange().into()),
+        ("destinations.NAME", "table", destination.table().into()),
     ] {
         assert_eq!(default::<String>(table, key), value, "{table}.{key}");
     }

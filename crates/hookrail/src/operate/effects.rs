@@ -140,7 +140,7 @@ pub(super) async fn retry_or_skip(
 }
 
 fn status(effect: &Effect) -> String {
-    outcome(effect.status, effect.blocked.then_some("blocked"))
+    outcome(effect.status, effect.blocked.then_some("blocked").or(effect.treatment()))
 }
 
 fn state(effect: &Effect) -> String {
@@ -160,6 +160,7 @@ pub fn list(effects: &[Effect]) -> String {
             status(effect),
             effect.attempt_count.to_string(),
             maybe(&effect.last_error),
+            if effect.is_remarkable() { effect.explanation() } else { String::new() },
         ]
     };
     let header = [
@@ -173,6 +174,7 @@ pub fn list(effects: &[Effect]) -> String {
         "STATUS",
         "ATTEMPTS",
         "LAST ERROR",
+        "WHY",
     ];
     table(header, effects.iter().map(row))
 }
@@ -188,7 +190,11 @@ fn detail(EffectDetail { effect, attempts }: &EffectDetail) -> String {
         ("state", state(effect)),
         ("previous state", maybe(&effect.previous_state)),
         ("event", maybe(&effect.event_id)),
+        ("event type", maybe(&effect.event_type)),
+        ("format", maybe(&effect.format)),
+        ("origin", maybe(&effect.origin)),
         ("status", status(effect)),
+        ("why", effect.explanation()),
         ("made", at(effect.created_at)),
         ("next attempt", maybe_at(effect.next_attempt_at)),
         ("finished", maybe_at(effect.finished_at)),

@@ -132,12 +132,13 @@ impl Run for Stats {
                 ("failed", failed),
                 ("review", review),
             ];
-            let figures::EffectCounts { pending, delivered, dead, skipped } = *effects;
+            let figures::EffectCounts { pending, delivered, dead, skipped, withheld } = *effects;
             let effects = [
                 ("pending", pending),
                 ("delivered", delivered),
                 ("dead", dead),
                 ("skipped", skipped),
+                ("withheld", withheld),
             ];
             let rows = events
                 .map(|count| row("events", count))

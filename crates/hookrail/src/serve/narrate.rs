@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures_util::StreamExt;
 use hookrail_core::enums::{EffectStatus, EffectType};
+use hookrail_core::forward::Remark;
 use hookrail_core::settings::Settings;
 use hookrail_worker::Report;
 use uuid::Uuid;
@@ -70,6 +71,11 @@ pub fn report(report: Report) {
                 .flatten()
                 .for_each(|fact| line += &format!(", {fact}"));
             format!("{line}, key {id}")
+        }
+        Report::Ordered { remark: Remark::Unchanged, .. } => return,
+        Report::Ordered { id, destination, remark } => {
+            let verb = if remark.is_sent() { "sending  " } else { "withheld " };
+            format!("{verb} for {destination}, key {id}: {}", remark.explanation())
         }
         Report::Attempt { id, destination, status, failures, error } => match (status, error) {
             (_, None) => format!("delivered to {destination}, key {id}"),

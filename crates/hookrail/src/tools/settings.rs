@@ -6,11 +6,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use hookrail_core::forward;
 use hookrail_core::presets::{PRESETS, Preset, starter};
 use hookrail_core::settings::Needs;
 
 use crate::config::{Config, Invalid};
-use crate::terminal::{complain, print, table};
+use crate::terminal::{complain, plain, print, table};
 
 pub fn init(path: &Path, preset: Option<&str>) -> Result<()> {
     let preset = preset.map(Preset::named).transpose().map_err(Invalid::because)?;
@@ -48,6 +49,9 @@ pub fn check(path: &Path, no_secrets: bool) -> Result<()> {
         count(settings.destinations.len(), "destination"),
     );
     print(format_args!("{} is valid: {sources}, {destinations}.", path.display()));
+    for limit in forward::limits(&settings) {
+        print(format_args!("note: {}", plain(&limit)));
+    }
     Ok(())
 }
 

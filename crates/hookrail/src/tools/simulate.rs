@@ -1,12 +1,15 @@
 //! `simulate`: shows what a source's rules make of a file of deliveries.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use hookrail_core::settings::Needs;
-use hookrail_core::simulate::{self, EntityOrders, FinalEntity, Row, Run, Trial};
+use hookrail_core::enums::EffectType;
+use hookrail_core::settings::{Destination, Needs, Span};
+use hookrail_core::simulate::{self, EntityOrders, FinalEntity, Forwarded, Row, Run, Trial};
 use jiff::Timestamp;
 
 use crate::config::{Config, Invalid, read_text};
@@ -20,9 +23,16 @@ pub struct Options {
     /// Try every arrival order, and end with status 1 if two unflagged results differ
     #[arg(long)]
     all_orders: bool,
+    /// The time between deliveries, for what destinations are sent [default: all at once]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    apart: Option<Span>,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
+}
+
+fn duration(text: &str) -> Result<Span, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
 }
 
 pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
@@ -40,6 +50,27 @@ pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
     let orders = options.all_orders.then(|| simulate::all_orders(source, &text, now)).transpose();
     let orders = orders.map_err(|error| in_file(&error))?;
 
+    // What any other destination gets is in the first table.
+    let has_rules = |destination: &Destination| {
+        destination.is_ordered()
+            || destination.types.is_some()
+            || !destination.parent_wait().is_zero()
+    };
+    let apart = options.apart.map_or(Duration::ZERO, |span| span.0);
+    let mut destinations = BTreeMap::new();
+    for (name, destination) in &config.settings.destinations {
+        if destination.follows_source(&options.source) && has_rules(destination) {
+            let arrives = |number: usize| apart.saturating_mul(number as u32);
+            let names = (&*options.source, &**name);
+            let rows = simulate::forwarding(&config.settings, names, &text, now, arrives);
+            destinations.insert(name, rows.map_err(|error| in_file(&error))?);
+        }
+    }
+    if options.apart.is_some() && destinations.is_empty() {
+        let advice = "--apart: no destination of this source is ordered or waits for parents";
+        return Err(Invalid(advice.into()).into());
+    }
+
     if options.json {
         #[derive(serde::Serialize)]
         struct Output<'a> {
@@ -47,8 +78,10 @@ pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
             run: &'a Run,
             #[serde(skip_serializing_if = "Option::is_none")]
             orders: &'a Option<Vec<EntityOrders>>,
+            #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+            destinations: BTreeMap<&'a String, Vec<Forwarded>>,
         }
-        print(serde_json::to_string_pretty(&Output { run: &run, orders: &orders })?);
+        print(serde_json::to_string_pretty(&Output { run: &run, orders: &orders, destinations })?);
     } else {
         print(table(
             &["line", "key", "type", "entity", "position", "outcome", "effects", "why"],
@@ -59,6 +92,19 @@ pub fn run(path: &Path, options: Options) -> Result<ExitCode> {
             print(table(
                 &["entity", "state", "position", "revision", "flags", "data"],
                 run.entities.iter().map(entity_row),
+            ));
+        }
+        for (name, rows) in &destinations {
+            print(format_args!(
+                "\nWhat `{name}` is sent, with {}:",
+                match options.apart {
+                    Some(apart) => format!("deliveries {apart} apart"),
+                    None => "all deliveries at once (see --apart)".into(),
+                }
+            ));
+            print(table(
+                &["at", "line", "type", "entity", "outcome", "why"],
+                rows.iter().map(forwarded_row),
             ));
         }
         orders.iter().for_each(|orders| print_orders(orders));
@@ -82,6 +128,18 @@ fn event_row(row: &Row) -> [String; 8] {
         row.reason.map_or(row.status.into(), |reason| format!("{} ({reason})", row.status)),
         effects.collect::<Vec<_>>().join(", "),
         row.detail.clone().unwrap_or_default(),
+    ]
+}
+
+fn forwarded_row(row: &Forwarded) -> [String; 6] {
+    let effect = row.effect.filter(|effect| *effect != EffectType::Event);
+    [
+        row.at.map(|seconds| format!("{seconds:.1}s")).unwrap_or_default(),
+        row.line.map(|line| line.to_string()).unwrap_or_default(),
+        row.event_type.clone(),
+        row.entity.as_ref().map(|it| format!("{} {}", it.kind, it.id)).unwrap_or_default(),
+        effect.map_or(row.outcome.into(), |effect| format!("{} as {effect}", row.outcome)),
+        row.why.clone(),
     ]
 }
 

@@ -1,7 +1,11 @@
 //! Effects and their attempts, without bodies.
 
-use hookrail_core::enums::{EffectStatus, EffectType};
+use hookrail_core::enums::{EffectStatus, EffectType, Reason};
 use hookrail_core::event::Subject;
+use hookrail_core::forward::{Origin, Remark};
+use hookrail_core::lane::Parent;
+use hookrail_core::settings::Format;
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -9,9 +13,9 @@ use uuid::Uuid;
 
 use super::search::Search;
 use super::{EntityName, Page, Paging};
-use crate::sql::{Params, Row};
+use crate::sql::{Column, Params, Row};
 use crate::sql::{Record, record};
-use crate::{Result, Store};
+use crate::{Result, Store, lanes};
 
 record! {
     #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -42,6 +46,76 @@ record! {
         pub next_attempt_at: Option<Timestamp>,
         /// It is pending behind a dead effect of its entity.
         pub blocked: bool,
+        /// Set if its destination is ordered, as are `origin` and `remark`.
+        #[serde(default)]
+        pub format: Option<Format>,
+        #[serde(default)]
+        pub origin: Option<Origin>,
+        /// Why it waits, how it goes out, or why it does not.
+        #[serde(default)]
+        pub remark: Option<Remark>,
+        /// A newer event of its entity went before it.
+        #[serde(default)]
+        pub late: bool,
+        /// Why the rules could not place its event.
+        #[serde(default)]
+        pub doubt: Option<Reason>,
+        /// False while it is not in order yet, and if it is withheld.
+        #[serde(default)]
+        pub has_body: bool,
+        /// The parents for which it waits now.
+        #[serde(default)]
+        pub awaits_parents: ParentNames,
+        /// How an earlier wait for parents ended.
+        #[serde(default)]
+        pub parents_note: Option<String>,
+    }
+}
+
+/// Each a kind and an id.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct ParentNames(pub Vec<String>);
+
+impl Column for ParentNames {
+    type Wire<'a> = Option<&'a [u8]>;
+
+    fn read(wire: Option<&[u8]>) -> Option<Self> {
+        let parents: Vec<Parent> = lanes::from_json(wire).unwrap_or_default();
+        Some(Self(parents.into_iter().map(|parent| parent.name).collect()))
+    }
+}
+
+impl Effect {
+    /// What was done with its event, or what it waits for, and why. Empty if there is nothing to
+    /// say.
+    pub fn explanation(&self) -> String {
+        let awaited = &self.awaits_parents.0;
+        if !awaited.is_empty() {
+            return format!("waits until the application has accepted {}", awaited.join(" and "));
+        }
+        let is_stale = !self.has_body && self.status == EffectStatus::Skipped;
+        let remark = self.remark.filter(|_| !is_stale).map(|remark| match self.doubt {
+            Some(doubt) => format!("{} ({doubt})", remark.explanation()),
+            None => remark.explanation().into(),
+        });
+        remark.iter().chain(&self.parents_note).join("; ")
+    }
+
+    /// Whether there is more to say of it than that its event went out as it came.
+    pub fn is_remarkable(&self) -> bool {
+        let is_plain = self.remark == Some(Remark::Unchanged) && self.parents_note.is_none();
+        !is_plain && !self.explanation().is_empty()
+    }
+
+    /// One word for what was done with its event, if that is not what its status says.
+    pub fn treatment(&self) -> Option<&'static str> {
+        match self.remark? {
+            _ if self.status == EffectStatus::Pending && !self.has_body => Some("waiting"),
+            Remark::Refreshed | Remark::Answered => Some("refreshed"),
+            Remark::Doubted => Some("in doubt"),
+            Remark::Described => Some("written by Hookrail"),
+            _ => None,
+        }
     }
 }
 
@@ -57,7 +131,11 @@ const COLUMNS: &str = "
         as next_attempt_at,
     coalesce((select state = 'blocked' from lanes
               where subject = t.subject and destination = t.destination and t.status = 'pending'),
-             false) as blocked";
+             false) as blocked,
+    t.is_late is true as late, t.ready_at is null as has_body,
+    (select parents from lanes
+     where subject = t.subject and destination = t.destination and t.status = 'pending'
+       and parents_until is not null) as awaits_parents";
 
 record! {
     #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

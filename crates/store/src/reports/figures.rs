@@ -29,6 +29,13 @@ pub struct EffectCounts {
     pub delivered: i64,
     pub dead: i64,
     pub skipped: i64,
+    /// Events that an ordered destination is not sent, by its rules. Left out while it is 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub withheld: i64,
+}
+
+fn is_zero(count: &i64) -> bool {
+    *count == 0
 }
 
 /// Exact counts of what is stored.
@@ -45,6 +52,7 @@ impl Record for Stats {
             delivered: row.get("delivered")?,
             dead: row.get("dead")?,
             skipped: row.get("skipped")?,
+            withheld: row.get("withheld")?,
         };
         Ok(Self { events: EventCounts::from_row(row)?, effects })
     }
@@ -60,7 +68,8 @@ pub async fn stats(store: &Store, source: Option<&str>) -> Result<Stats> {
     };
     let events = ["pending", "held", "applied", "ignored", "failed", "review"]
         .map(|status| count("event", status, status));
-    let effects = ["delivered", "dead", "skipped"].map(|status| count("effect", status, status));
+    let effects =
+        ["delivered", "dead", "skipped", "withheld"].map(|status| count("effect", status, status));
     let sql = format!(
         "select {}, {}, {} from current_counts
          where measure in ('event', 'effect') and ($1 is null or source = $1)",

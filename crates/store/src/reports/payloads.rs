@@ -1,6 +1,7 @@
 //! All that a viewer may not see. Each is read in the transaction that audits it.
 
 use hookrail_core::event::Subject;
+use hookrail_core::forward::Content;
 use hookrail_core::json::Json;
 use hookrail_core::request::Headers;
 use uuid::Uuid;
@@ -59,10 +60,15 @@ pub async fn effect(tx: &mut Tx, id: Uuid) -> Result<Kept<Vec<u8>>> {
     if tx.row("select from effects where id = $1", Params::new().one(id)).await?.is_none() {
         return Ok(Kept::NeverKnown);
     }
-    let whole = effects::body(tx, id)
-        .await?
-        .filter(|body| body.event.as_ref().is_none_or(|event| event.payload.is_some()));
-    Ok(whole.as_ref().map(serde_json::to_vec).transpose()?.map_or(Kept::Gone, Kept::Yes))
+    Ok(match effects::outgoing(tx, id).await?.map(|outgoing| outgoing.content) {
+        Some(Content::Hookrail(body))
+            if body.event.as_ref().is_none_or(|event| event.payload.is_some()) =>
+        {
+            Kept::Yes(serde_json::to_vec(&body)?)
+        }
+        Some(Content::Provider(stored)) => Kept::Yes(stored.request.body.into()),
+        _ => Kept::Gone,
+    })
 }
 
 /// What the provider's API said.

@@ -114,9 +114,12 @@ pub(crate) use stored_json;
 
 mod core_enums {
     use hookrail_core::enums::{EffectStatus, EffectType, Flag, Meaning, Reason, Status};
+    use hookrail_core::forward::{Claim, Origin, Remark};
     use hookrail_core::order::Verdict;
+    use hookrail_core::settings::Format;
 
     super::stored_enums!(Status, Reason, Flag, Meaning, EffectType, EffectStatus, Verdict);
+    super::stored_enums!(Claim, Format, Origin, Remark);
 }
 
 impl<'a> Value for &'a str {

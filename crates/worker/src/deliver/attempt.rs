@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookrail_core::effect::Body;
 use hookrail_core::enums::EffectStatus;
+use hookrail_core::forward::Outgoing;
 use hookrail_store::dispatch::{Finished, Leased};
 use hookrail_store::{Remedy, crash, effects};
 use jiff::Timestamp;
@@ -23,7 +23,7 @@ impl Target {
         start_by: Instant,
     ) -> Option<Finished> {
         let id = leased.effect_id?;
-        let (body, _memory) = match leased.body.take() {
+        let (body, _memory) = match leased.take_outgoing() {
             Some(body) => (Ok(Some(body)), None),
             None => {
                 let share = self
@@ -48,7 +48,7 @@ impl Target {
         Some(self.judge(&context, id, &leased, outcome, began.elapsed()))
     }
 
-    async fn send(&self, effect: Body) -> Outcome {
+    async fn send(&self, effect: Outgoing) -> Outcome {
         let message = self.encoder.encode(effect, Timestamp::now());
         crash::point("effect-before-call");
         match message {
@@ -109,8 +109,8 @@ impl Target {
     }
 }
 
-async fn load(context: &Context, id: Uuid) -> hookrail_store::Result<Option<Body>> {
+async fn load(context: &Context, id: Uuid) -> hookrail_store::Result<Option<Outgoing>> {
     let mut tx = context.store.begin().await?;
-    let body = effects::body(&mut tx, id).await?;
+    let body = effects::outgoing(&mut tx, id).await?;
     tx.commit().await.map(|()| body)
 }

@@ -13,6 +13,7 @@ use hookrail_core::event::Subject;
 use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
 use hookrail_store::dispatch::{Exchange, Exchanged, Finished, Leased};
+use hookrail_store::forward::Forwarding;
 use hookrail_store::worker_leases::{self, Renewal, WorkerLease};
 use hookrail_store::{Result, crash, destinations};
 use tokio::task::{Id, JoinSet};
@@ -203,8 +204,18 @@ impl Dispatcher {
         let finished = std::mem::take(&mut self.finished);
         Box::pin(async move {
             let (destination, on_dead) = (&target.name, target.settings.on_dead);
-            let exchange =
-                Exchange { destination, holder, finished: &finished, on_dead, wanted, pick };
+            let settings = context.settings.current();
+            let forwarding =
+                Some(Forwarding { settings: &settings, destination: &target.settings });
+            let exchange = Exchange {
+                destination,
+                holder,
+                finished: &finished,
+                on_dead,
+                wanted,
+                pick,
+                forwarding,
+            };
             let result = async {
                 let mut tx = context.store.begin().await?;
                 let exchanged = exchange.run(&mut tx).await?;
@@ -228,7 +239,9 @@ impl Dispatcher {
                 self.schedule.renewed(began);
             }
             Done::Renewed { lease: Err(error), .. } => self.context.warn(Task::Delivering, &error),
-            Done::Exchanged { finished, result: Ok(Exchanged { unrecorded, leased, is_full }) } => {
+            Done::Exchanged { finished, result: Ok(exchanged) } => {
+                self.target.announce(&self.context, &exchanged);
+                let Exchanged { unrecorded, leased, is_full, .. } = exchanged;
                 let ended: HashSet<_> = finished.iter().map(|end| end.subject).collect();
                 let continued = leased.iter().filter(|one| ended.contains(&one.subject)).count();
                 let (new, busy) = (leased.len() - continued, unrecorded.len());

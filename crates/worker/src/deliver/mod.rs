@@ -3,6 +3,7 @@
 //! Which effect may go is up to [`hookrail_core::lane`]. For one destination, `pace` says how many,
 //! `schedule` says when to go to the database, and `dispatcher` carries that out.
 
+mod announce;
 mod attempt;
 mod dispatcher;
 mod pace;

@@ -27,6 +27,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(
+        url: &str,
         settings: &Destination,
         secrets: &dyn SecretReader,
         client: Client,
@@ -38,16 +39,21 @@ impl Http {
                 .map_err(|_| invalid())?;
             headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
         }
-        let url = settings.url.read(secrets)?.expose_secret().parse();
-        let url = url.map_err(|error| format!("`url`: {error}"))?;
+        let url = url.parse().map_err(|error| format!("`url`: {error}"))?;
         Ok(Self { client, url, headers, timeout: settings.timeout.0 })
     }
 
     async fn post(&self, message: Message) -> Outcome {
-        let mut request = self.client.post(self.url.clone()).headers(self.headers.clone());
-        for (name, value) in message.headers {
-            request = request.header(name, value);
+        let mut url = self.url.clone();
+        if let Some(query) = &message.query {
+            url.set_query(Some(query));
         }
+        let header = |(name, value): (String, String)| {
+            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok())
+        };
+        // Each replaces any of the same name before it, such as the credentials in the URL.
+        let own = message.headers.into_iter().filter_map(header).collect();
+        let request = self.client.post(url).headers(own).headers(self.headers.clone());
         let mut response = match request.timeout(self.timeout).body(message.body).send().await {
             Ok(response) => response,
             Err(error) => return Outcome::failed(http::describe(error)),

@@ -1,7 +1,10 @@
 //! A destination is an [`Encoder`], which says what is sent, and a [`Transport`], which says how.
 //! Order, retries and limits are the same for all of them, and are in `deliver`.
 
+mod amqp;
 mod http;
+mod postgres;
+mod provider;
 mod standard_webhooks;
 
 use std::collections::HashMap;
@@ -10,11 +13,16 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hookrail_core::effect::Body;
-use hookrail_core::settings::{Destination, SecretReader};
+use hookrail_core::forward::Outgoing;
+use hookrail_core::settings::{self, Destination, Format, SecretReader, Settings};
 use jiff::Timestamp;
+use secrecy::ExposeSecret;
 use tokio::sync::{Notify, Semaphore};
 
+use self::amqp::Amqp;
 use self::http::Http;
+use self::postgres::Postgres;
+use self::provider::Provider;
 use self::standard_webhooks::StandardWebhooks;
 
 /// How many KiB of large bodies are in memory at once, for one destination.
@@ -22,7 +30,7 @@ pub const LARGE_BODIES: usize = 32 << 10;
 
 pub trait Encoder: Send + Sync {
     /// Called for each attempt. The message's body must be the same bytes every time.
-    fn encode(&self, effect: Body, now: Timestamp) -> Result<Message, String>;
+    fn encode(&self, effect: Outgoing, now: Timestamp) -> Result<Message, String>;
 }
 
 pub trait Transport: Send + Sync {
@@ -31,8 +39,17 @@ pub trait Transport: Send + Sync {
 }
 
 pub struct Message {
-    pub headers: Vec<(&'static str, String)>,
+    pub headers: Vec<(String, String)>,
+    /// In place of the URL's own, where the signature covers that.
+    pub query: Option<String>,
     pub body: Vec<u8>,
+    /// What the body says, if it is in Hookrail's format.
+    pub effect: Option<Box<Body>>,
+}
+
+/// An effect keeps the format that its destination had when it was made.
+fn made_for(format: &str) -> String {
+    format!("it was made for `format = \"{format}\"`; put that back until it is sent, or skip it")
 }
 
 /// What came of sending a message.
@@ -72,15 +89,29 @@ impl Target {
     /// The one place that picks a destination's encoder and its transport.
     pub fn new(
         name: &str,
-        settings: &Destination,
+        destination: &Destination,
+        settings: &Settings,
         secrets: &dyn SecretReader,
         client: &reqwest::Client,
     ) -> Result<Self, String> {
+        let secret_url = destination.url.read(secrets)?;
+        let url = secret_url.expose_secret();
+        let transport: Box<dyn Transport> = match settings::Transport::of(url) {
+            Some(settings::Transport::Amqp) => Box::new(Amqp::new(url, destination, secrets)?),
+            Some(settings::Transport::Postgres) => Box::new(Postgres::new(url, destination)?),
+            _ => Box::new(Http::new(url, destination, secrets, client.clone())?),
+        };
+        let encoder: Box<dyn Encoder> = match destination.format {
+            Format::Hookrail => Box::new(StandardWebhooks::new(destination, secrets)?),
+            Format::Provider => {
+                Box::new(Provider::new(secret_url, destination, settings, secrets)?)
+            }
+        };
         Ok(Self {
             name: name.into(),
-            settings: settings.clone(),
-            encoder: Box::new(StandardWebhooks::new(settings, secrets)?),
-            transport: Box::new(Http::new(settings, secrets, client.clone())?),
+            settings: destination.clone(),
+            encoder,
+            transport,
             memory: Semaphore::new(LARGE_BODIES),
             effects_due: Notify::new(),
         })

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::Subject;
+use hookrail_core::forward::{self, Origin};
 use hookrail_core::order::{Decided, Entity, History, Step};
 use hookrail_core::read::read_finding;
 use hookrail_core::rules::Kind;
@@ -209,6 +210,25 @@ impl ItemRun<'_, '_> {
         }
     }
 
+    /// Ordered destinations are still owed the events that the old rules held or left in conflict.
+    async fn forward_released(
+        &mut self,
+        outcomes: &HashMap<Uuid, (Status, Option<Reason>, Step)>,
+        locked: &LockedEntity,
+    ) -> Result<()> {
+        let released =
+            outcomes.iter().filter(|(_, (_, reason, _))| forward::was_kept_back(*reason));
+        let mut released: Vec<_> = released.collect();
+        released.sort_by_key(|(id, (.., step))| (step.position, *id));
+        for (id, (_, reason, step)) in released {
+            let Some(mut stored) = reread::events(self.tx, &[*id]).await?.pop() else { continue };
+            stored.reason = *reason;
+            let step = Step { change: None, ..step.clone() };
+            self.unit.forward(Origin::Event, Some(locked), Some(&stored), &step, &[]);
+        }
+        Ok(())
+    }
+
     async fn conclude(&mut self, fold: Fold<'_>, mut locked: LockedEntity) -> Result<Changes> {
         let Fold { subject, history, outcomes, moved, .. } = fold;
         let ahead: Vec<_> =
@@ -216,7 +236,8 @@ impl ItemRun<'_, '_> {
         let step = locked
             .entity()
             .rebuild_as(history.map_or_else(Entity::default, |(_, history)| history.entity));
-        self.unit.note(Some(&mut locked), None, step);
+        self.forward_released(&outcomes, &locked).await?;
+        self.unit.note_from(Origin::Rebuild, Some(&mut locked), None, step);
 
         let (total, mut changed, mut new_facts) = (outcomes.len(), 0, Vec::new());
         for (event_id, (status, reason, step)) in outcomes {

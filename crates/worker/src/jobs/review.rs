@@ -2,6 +2,7 @@
 
 use hookrail_core::enums::{EffectType, Flag, Reason};
 use hookrail_core::event::Subject;
+use hookrail_core::forward::Origin;
 use hookrail_core::order::{Outcome, Step};
 use hookrail_store::entities::StoredEntity;
 use hookrail_store::evidence::{self, Evidence, EvidenceType};
@@ -47,7 +48,7 @@ impl ItemRun<'_, '_> {
                 } else {
                     (locked.entity().dismiss(kind, &stored.event), EvidenceType::Dismiss)
                 };
-                self.unit.note(Some(locked), Some(&stored), step);
+                self.unit.note_from(Origin::Operator, Some(locked), Some(&stored), step);
                 self.record_evidence(locked, evidence_type, Some(stored.event.id)).await?;
                 if self.unit.is_full() {
                     self.unit.flush(self.tx).await?;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookrail_core::order::Verdict;
+use hookrail_core::forward::Origin;
+use hookrail_core::order::{Step, Verdict};
 use hookrail_store::entities::{self, StoredEntity};
 use hookrail_store::evidence::{self, Evidence, EvidenceType, StoredAnswer};
 use hookrail_store::fetches::{self, Leased};
@@ -55,6 +56,7 @@ pub(super) async fn record(
         && !retry(&mut tx, provider, leased, failure).await?
     {
         locked.entity().give_up_fetch();
+        unit.note_from(Origin::Fetch, Some(&mut locked), None, Step::default());
         evidence::insert(&mut tx, &evidence_of(&mut locked, at, None)).await?;
     }
 
@@ -141,7 +143,7 @@ async fn take(
     let (verdict, step) = off_runtime(|| {
         locked.entity().take_finding(provider.kind, finding, asked_at_turn, events_pending, at)
     });
-    unit.note(Some(locked), None, step);
+    unit.note_from(Origin::Fetch, Some(locked), None, step);
     let answer = StoredAnswer { http_status, verdict, asked_at_turn, events_pending, body };
     evidence::insert(tx, &evidence_of(locked, at, Some(answer))).await.map(|()| verdict)
 }

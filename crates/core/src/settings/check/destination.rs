@@ -2,20 +2,22 @@
 
 use super::checker::{Checker, at};
 use crate::rules::{Kind, Transitions};
-use crate::settings::{Deliver, Destination, Settings, suggest};
+use crate::settings::{Deliver, Destination, Format, Settings, Transport, suggest};
 use crate::verify::EffectSigner;
 
 impl Checker<'_, '_> {
     pub fn destination(&mut self, path: &[&str], destination: &Destination) {
         self.name(path, path[1]);
-        if let Some(url) = self.secret(&at(path, "url"), &destination.url, self.needs.outbound) {
-            self.url(&at(path, "url"), &url, ["http", "https"]);
+        let url = self.secret(&at(path, "url"), &destination.url, self.needs.outbound);
+        if let Some(url) = url {
+            self.transport(path, &url, destination);
         }
-        for (key, secret) in
-            [("secret", Some(&destination.secret)), ("old_secret", destination.old_secret.as_ref())]
-        {
+        self.mode(path, destination);
+        let secrets =
+            [("secret", destination.own_secret()), ("old_secret", destination.old_secret.as_ref())];
+        for (key, secret) in secrets {
             let value = secret
-                .filter(|_| self.needs.outbound)
+                .filter(|_| self.needs.outbound && destination.format == Format::Hookrail)
                 .and_then(|secret| self.secret(&at(path, key), secret, true));
             if let Some(Err(message)) = value.map(|value| EffectSigner::new([value.as_str()])) {
                 self.report.error(&at(path, key), message);
@@ -24,8 +26,10 @@ impl Checker<'_, '_> {
         for (name, value) in &destination.headers {
             let path = [path, &["headers", name]].concat();
             self.header(&path, name, value);
-            let own = name.to_lowercase().starts_with("webhook-")
-                || name.to_lowercase().starts_with("content-");
+            let begins = |start: &str| name.to_lowercase().starts_with(start);
+            let own = begins("webhook-")
+                || begins("content-")
+                || (destination.is_ordered() && begins("hookrail-"));
             self.require(!own, &path, "Hookrail sets this header itself; remove it");
         }
         self.require(
@@ -38,6 +42,87 @@ impl Checker<'_, '_> {
         let breaker = at(path, "breaker");
         self.require(destination.breaker.failures > 0, &at(&breaker, "failures"), "use 1 or more");
         self.positive(&at(&breaker, "cooldown"), destination.breaker.cooldown);
+    }
+
+    /// The keys that go with one kind of URL.
+    fn transport(&mut self, path: &[&str], url: &str, destination: &Destination) {
+        // PostgreSQL's URLs may name several hosts, or a socket.
+        let is_sound = |transport: &Transport| {
+            *transport == Transport::Postgres || url::Url::parse(url).is_ok_and(|it| it.has_host())
+        };
+        let Some(transport) = Transport::of(url).filter(is_sound) else {
+            let advice = "this is not a URL that begins with http:// or https://, amqp:// or \
+                          amqps://, or postgres://";
+            return self.report.error(&at(path, "url"), advice);
+        };
+        let has_secret = destination.own_secret().is_some();
+        let is_provider = destination.format == Format::Provider;
+        self.require(
+            has_secret || is_provider || transport != Transport::Http,
+            &at(path, "secret"),
+            "this key is required; add it, such as secret = { env = \"APP_SECRET\" } with a value \
+             of the form whsec_BASE64",
+        );
+        self.require(
+            has_secret || is_provider || destination.old_secret.is_none(),
+            &at(path, "old_secret"),
+            "it needs `secret`; add that, or remove it",
+        );
+        let is_table = transport == Transport::Postgres;
+        for (key, is_misplaced, needs) in [
+            ("format", is_provider && transport != Transport::Http, "http://"),
+            ("exchange", destination.exchange.is_some() && transport != Transport::Amqp, "amqp://"),
+            ("table", destination.table.is_some() && !is_table, "postgres://"),
+            ("secret", has_secret && is_table, "http:// or amqp://"),
+            ("headers", !destination.headers.is_empty() && is_table, "http:// or amqp://"),
+        ] {
+            let advice = format!("it needs a `url` that begins with {needs}; remove it");
+            self.require(!is_misplaced, &at(path, key), &advice);
+        }
+        self.require(
+            (1..=255).contains(&destination.exchange().len()),
+            &at(path, "exchange"),
+            "use a name of 1 to 255 bytes",
+        );
+        let names: Vec<_> = destination.table().split('.').collect();
+        self.require(
+            names.len() <= 2
+                && names.iter().all(|name| (1..=63).contains(&name.len()) && !name.contains('\0')),
+            &at(path, "table"),
+            "write \"TABLE\" or \"SCHEMA.TABLE\", each name of 1 to 63 bytes",
+        );
+    }
+
+    /// The keys that go with one value of `deliver`.
+    fn mode(&mut self, path: &[&str], destination: &Destination) {
+        let is_ordered = destination.is_ordered();
+        let names_types = destination.deliver == Deliver::Changes
+            && destination.types.iter().flatten().any(|pattern| !pattern.is_glob());
+        for (key, holds, advice) in [
+            (
+                "deliver",
+                is_ordered || destination.format == Format::Hookrail,
+                "`format = \"provider\"` delivers in order; remove it, or write \"ordered\"",
+            ),
+            (
+                "settle",
+                is_ordered || destination.settle.is_none(),
+                "it needs `deliver = \"ordered\"`; add that, or remove it",
+            ),
+            (
+                "late",
+                is_ordered || names_types || destination.late.is_none(),
+                "it needs `deliver = \"ordered\"`, or `changes` with a type that `types` names \
+                 exactly; remove it",
+            ),
+            (
+                "once",
+                !is_ordered || !destination.once,
+                "an ordered destination gets each event; remove it, or use `deliver = \"changes\"`",
+            ),
+        ] {
+            self.require(holds, &at(path, key), advice);
+        }
     }
 
     pub fn narrowing(&mut self, path: &[&str], destination: &Destination, settings: &Settings) {
@@ -106,7 +191,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn names<'n>(
+    pub fn names<'n>(
         &mut self,
         path: &[&str],
         listed: &Option<Vec<String>>,

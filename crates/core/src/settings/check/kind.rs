@@ -22,6 +22,14 @@ pub(super) fn kind(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, so
         &at(path, "former_id"),
         "it needs `id`; add it",
     );
+    let parents = Some(kind.parents.keys().cloned().collect()).filter(|_| !kind.parents.is_empty());
+    let with_ids = source.handler.rules.entities.iter().filter(|(_, kind)| kind.id.is_some());
+    checker.names(&at(path, "parents"), &parents, with_ids.map(|(name, _)| name.as_str()));
+    checker.require(
+        kind.parents.is_empty() || kind.id.is_some(),
+        &at(path, "parents"),
+        "it needs `id`; add it",
+    );
     order(checker, path, kind);
     reversals(checker, &at(path, "reversals"), kind);
     belongs_to(checker, path, kind, Order::State, &[("decisive", kind.decisive.is_some())]);

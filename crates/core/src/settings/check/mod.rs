@@ -2,6 +2,7 @@
 
 mod checker;
 mod destination;
+mod forward;
 mod kind;
 mod selectors;
 mod source;
@@ -10,7 +11,7 @@ use std::collections::HashSet;
 
 use self::checker::Checker;
 use super::diagnostic::Report;
-use super::{Needs, SecretReader, Settings, Span};
+use super::{Format, Needs, SecretReader, Settings, Span};
 
 pub(super) fn settings(
     settings: &Settings,
@@ -27,6 +28,9 @@ pub(super) fn settings(
     for (name, destination) in &settings.destinations {
         checker.destination(&["destinations", name], destination);
         checker.narrowing(&["destinations", name], destination, settings);
+        if destination.format == Format::Provider {
+            checker.resigning(&["destinations", name], destination, settings);
+        }
     }
 }
 

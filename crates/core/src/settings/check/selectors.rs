@@ -36,6 +36,7 @@ fn kind(checker: &mut Checker<'_, '_>, path: &[&str], rules: &Rules, kind: &Kind
             [&rule.id, &rule.data, &rule.state, &rule.position, &rule.previous],
         );
     }
+    of_event(checker, &at(path, "parents"), rules, kind.parents.values());
     of_event(checker, &at(path, "former_id"), rules, &kind.former_id);
     of_event(checker, &at(path, "delete_when"), rules, kind.delete_when.selectors());
     of_document(checker, &at(path, "decisive"), "the entity's data", &kind.decisive);

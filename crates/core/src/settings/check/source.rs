@@ -67,6 +67,7 @@ impl Checker<'_, '_> {
             );
         }
         selectors::source(self, path, rules);
+        self.forward(&at(path, "forward"), source);
         if rules.event_type.is_none()
             && !rules.entities.is_empty()
             && rules.kind_for(DEFAULT_TYPE).is_none()

@@ -1,0 +1,132 @@
+//! The bytes of an effect that cannot go out as its event came.
+
+use jiff::Timestamp;
+
+use super::describe::Description;
+use super::document::with_document;
+use super::refresh::{self, Edit};
+use super::{Queued, QueuedEvent, Remark, Sending};
+use crate::json::Json;
+use crate::limits;
+use crate::order::View;
+use crate::read::document;
+use crate::request::Request;
+use crate::rules::Rules;
+use crate::selector::SelectorInput;
+use crate::settings::{Format, Source};
+
+/// An effect's own message.
+#[derive(Debug, Clone)]
+pub enum Rewritten {
+    Request(Request),
+    /// The `event.payload` of a body in Hookrail's format. A change that the source cannot
+    /// describe has none.
+    Payload(Option<Json>),
+}
+
+/// Writes for one entity of one source.
+pub struct Composer<'a> {
+    pub source: Option<&'a Source>,
+    pub format: Format,
+    pub kind: &'a str,
+    pub entity_id: &'a str,
+    pub now: Timestamp,
+}
+
+impl Sending {
+    /// Whether it needs a message of its own.
+    pub fn is_rewritten(&self) -> bool {
+        !matches!(self.remark, Remark::Unchanged | Remark::Doubted)
+    }
+}
+
+impl Composer<'_> {
+    /// The type of the event that describes the entity with this content.
+    pub fn type_of(&self, view: &View) -> Option<&str> {
+        self.source?.intake.forward.change.as_ref()?.type_of(self.kind, view.deleted)
+    }
+
+    /// `request` is the event's own, or for a change the last that the entity has had. The error
+    /// says why the effect is withheld.
+    pub fn compose(
+        &self,
+        queued: &Queued,
+        sending: &Sending,
+        request: Option<&Request>,
+    ) -> Result<Rewritten, Remark> {
+        match (&sending.content, sending.remark) {
+            (Some(view), Remark::Described) => self.describe(queued, view, request),
+            _ => self.refresh(queued, sending, request).ok_or(Remark::Unwritable),
+        }
+    }
+
+    fn describe(
+        &self,
+        queued: &Queued,
+        view: &View,
+        last: Option<&Request>,
+    ) -> Result<Rewritten, Remark> {
+        let described = self.source.and_then(|source| {
+            let (rules, change) = (&source.handler.rules, source.intake.forward.change.as_ref()?);
+            let event_type = self.type_of(view).filter(|_| view.deleted || view.data.is_some())?;
+            let Self { kind, entity_id, now, .. } = *self;
+            let description = Description { id: queued.id, event_type, kind, entity_id, view, now };
+            let last = last.map(|last| (last, self.data_in(rules, last).filter(|_| view.deleted)));
+            Some(description.request(rules, change, last))
+        });
+        match self.format {
+            Format::Hookrail => Ok(Rewritten::Payload(described.map(|(_, payload)| payload))),
+            Format::Provider => {
+                described.map(|(request, _)| Rewritten::Request(request)).ok_or(Remark::Undescribed)
+            }
+        }
+    }
+
+    fn data_in(&self, rules: &Rules, request: &Request) -> Option<Json> {
+        let items = crate::read::read(rules, request, limits::BODY_BYTES, self.now).ok()?.items;
+        let mut readings = items.into_iter().map(|item| item.reading);
+        readings.find(|reading| reading.entity() == Some((self.kind, self.entity_id)))?.data
+    }
+
+    fn refresh(
+        &self,
+        queued: &Queued,
+        sending: &Sending,
+        request: Option<&Request>,
+    ) -> Option<Rewritten> {
+        let (rules, own) = (&self.source?.handler.rules, queued.event.as_ref()?);
+        if self.format == Format::Hookrail {
+            let trail = [own.payload.clone()?];
+            let input = SelectorInput { request: &Request::default(), trail: &trail, split: None };
+            // The body has the current data in any case, as `entity`.
+            let edits = edits(rules, own, input, sending.content.as_ref()?).unwrap_or_default();
+            return Some(Rewritten::Payload(Some(refresh::apply(&trail[0], &edits))));
+        }
+        let request = request?;
+        let body = document(rules, request, limits::BODY_BYTES).ok()?;
+        let pieces = rules.split.pieces(&body).ok()?;
+        let others = queued.stale_parts(sending.content.is_some());
+        let others = others.map(|part| (&part.event, part.entity.view()));
+        let mut all = Vec::new();
+        for (event, current) in
+            sending.content.clone().map(|own_now| (own, own_now)).into_iter().chain(others)
+        {
+            // An envelope that was cut out of a batch has one event, at another path.
+            let piece =
+                pieces.iter().find(|piece| pieces.len() == 1 || piece.path == event.path)?;
+            all.extend(edits(rules, event, piece.scope(request), &current)?);
+        }
+        Some(Rewritten::Request(with_document(rules, request, &refresh::apply(&body, &all))))
+    }
+}
+
+fn edits(
+    rules: &Rules,
+    event: &QueuedEvent,
+    input: SelectorInput<'_>,
+    current: &View,
+) -> Option<Vec<Edit>> {
+    let reading = &event.event.reading;
+    let kind = rules.entities.get(reading.kind.as_ref()?)?;
+    refresh::edits(rules, kind, &reading.event_type, input, current)
+}
