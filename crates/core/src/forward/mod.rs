@@ -1,10 +1,10 @@
 //! Forwarding: each distinct event once, in its entity's logical order, never with stale data.
 //!
-//! | Step | Module | When |
+//! | Step | By | When |
 //! |---|---|---|
 //! | An event, or a change that no event led to, is queued | [`entries`] | It is decided |
-//! | The queue is put in order, and each entry is judged | [`plan`] | The lane has nothing else to send |
-//! | What cannot go as it came is rewritten | [`compose`] | The same. The body never changes after that |
+//! | The queue is put in order, and each entry is judged | [`plan()`] | The lane has nothing else to send |
+//! | What cannot go as it came is rewritten | [`Composer`] | The same. The body never changes after that |
 //! | The request is signed | [`Resigner`](crate::verify::Resigner) | Each attempt |
 
 mod compose;
