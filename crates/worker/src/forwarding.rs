@@ -117,16 +117,7 @@ impl Forwarding {
 
     pub async fn flush(&mut self, context: &Context, tx: &mut Tx) -> Result<()> {
         let Self { entries, mut lanes, cuts } = std::mem::take(self);
-        // A parent that is a part of the same event comes with its child.
-        for new in entries.iter().filter(|new| new.is_part) {
-            let lane = lanes.get_mut(&(new.subject, new.destination.clone()));
-            if let Some((lane, cause)) =
-                lane.filter(|lane| !lane.parents.is_empty()).zip(new.entry.cause.as_ref())
-            {
-                let beside = store::subjects_beside(tx, cause.id).await?;
-                lane.parents.retain(|parent| !beside.contains(&parent.subject));
-            }
-        }
+        drop_parents_beside(tx, &entries, &mut lanes).await?;
         store::open_lanes(tx, &lanes).await?;
         store::insert(tx, &entries).await?;
         for ((delivery, source, version), cuts) in cuts {
@@ -153,4 +144,24 @@ impl Forwarding {
         }
         Ok(())
     }
+}
+
+/// A parent that is a part of the same event comes with its child.
+async fn drop_parents_beside(
+    tx: &mut Tx,
+    entries: &[NewEntry],
+    lanes: &mut HashMap<(Subject, String), NewLane>,
+) -> Result<()> {
+    let child = |new: &NewEntry| {
+        let (lane, cause) = ((new.subject, new.destination.clone()), new.entry.cause.as_ref()?);
+        (!lanes.get(&lane)?.parents.is_empty()).then(|| (ids::delivery_of(cause.id), lane))
+    };
+    let children: Vec<_> = entries.iter().filter(|new| new.is_part).filter_map(child).collect();
+    let beside = store::subjects_in(tx, children.iter().map(|child| child.0).collect()).await?;
+    for (delivery, lane) in children {
+        lanes.entry(lane).and_modify(|lane| {
+            lane.parents.retain(|parent| !beside.contains(&(delivery, parent.subject)));
+        });
+    }
+    Ok(())
 }

@@ -64,13 +64,13 @@ pub fn owed<'a>(
 
     let mut owed = Vec::new();
     for (name, destination) in followers() {
+        let is_outdated = named::is_outdated(destination, occasion, entity.as_deref());
         let (candidates, facts) = match destination.deliver {
-            Deliver::Changes => (&changes, untold.facts(destination, occasion, entity.as_deref())),
+            Deliver::Changes => (&changes, untold.facts(destination, is_outdated)),
             Deliver::Events => (&events, Vec::new()),
             Deliver::Ordered => continue,
         };
         let facts: Vec<_> = facts.into_iter().map(|it| (EffectType::Fact, Some(it))).collect();
-        let is_outdated = named::is_outdated(destination, occasion, entity.as_deref());
         let candidates = candidates.iter().filter(|it| !(is_outdated && it.0 == EffectType::Fact));
         for (effect_type, cause) in candidates.chain(&facts) {
             let of_type = destination.types.is_none()

@@ -55,14 +55,9 @@ impl Untold {
         Self { own, earlier }
     }
 
-    /// Those that this destination gets as facts.
-    pub fn facts(
-        &self,
-        destination: &Destination,
-        occasion: Occasion<'_>,
-        entity: Option<&Entity>,
-    ) -> Vec<Cause> {
-        let own = self.own.iter().filter(|_| !is_outdated(destination, occasion, entity));
+    /// Those that this destination gets as facts. `is_outdated` speaks of the step's own event.
+    pub fn facts(&self, destination: &Destination, is_outdated: bool) -> Vec<Cause> {
+        let own = self.own.iter().filter(|_| !is_outdated);
         let all = self.earlier.iter().chain(own);
         all.filter(|cause| destination.names(&cause.event_type)).cloned().collect()
     }

@@ -71,7 +71,8 @@ impl Composer<'_> {
             let event_type = self.type_of(view).filter(|_| view.deleted || view.data.is_some())?;
             let Self { kind, entity_id, now, .. } = *self;
             let description = Description { id: queued.id, event_type, kind, entity_id, view, now };
-            let last = last.map(|last| (last, self.data_in(rules, last).filter(|_| view.deleted)));
+            let last_data = last.filter(|_| view.deleted).and_then(|it| self.data_in(rules, it));
+            let last = last.map(|last| (last, last_data));
             Some(description.request(rules, change, last))
         });
         match self.format {

@@ -81,7 +81,7 @@ impl Queued {
     pub(super) fn fact_data(&self, kind: &Kind) -> Option<Json> {
         let queued = self.event.as_ref()?;
         let payload = queued.payload.as_ref()?;
-        let selector = kind.data_of(&queued.event.reading.event_type);
+        let selector = kind.data_selector(&queued.event.reading.event_type);
         selector.map_or(Some(payload.clone()), |selector| selector.json_in(payload))
     }
 

@@ -18,7 +18,7 @@ pub(super) fn edits(
     current: &View,
 ) -> Option<Vec<Edit>> {
     let (document, event) = (input.trail.first()?, input.trail.last()?);
-    let own = match kind.data_of(event_type) {
+    let own = match kind.data_selector(event_type) {
         Some(selector) => selector.json(input)?,
         None => event.clone(),
     };
@@ -36,9 +36,8 @@ pub(super) fn edits(
         let values = selectors.iter().flatten().flat_map(|selector| selector.sources(input));
         values.filter_map(|value| Some((document.path_of(&value)?, value))).collect()
     };
-    let state = kind.for_type(event_type, |rule| rule.state.as_ref()).or(kind.state.as_ref());
-    let position =
-        kind.for_type(event_type, |rule| rule.position.as_ref()).or(kind.position.as_ref());
+    let state = kind.state_selector(event_type);
+    let position = kind.position_selector(event_type);
     // It stays the event that it was, unless its id or type is the very state that has changed.
     let changing = read(&[state, position]);
     let identity = [&rules.event_id, &rules.delivery_id, &rules.event_type].map(Option::as_ref);
@@ -53,8 +52,7 @@ pub(super) fn edits(
         let state = number.unwrap_or_else(|| Json::string(state));
         edits.extend(document.path_of(&written).map(|path| (path, Some(state))));
     }
-    let previous =
-        kind.for_type(event_type, |rule| rule.previous.as_ref()).or(kind.previous.as_ref());
+    let previous = kind.previous_selector(event_type);
     let previous = previous.and_then(|selector| document.path_of(&selector.json(input)?));
     edits.extend(previous.map(|path| (path, None)));
     Some(edits)

@@ -73,6 +73,18 @@ impl Remark {
         }
     }
 
+    /// The same, with why the rules could not place its event.
+    pub fn explanation_with(self, doubt: Option<Reason>) -> String {
+        match doubt {
+            Some(doubt) => format!("{} ({doubt})", self.explanation()),
+            None => self.explanation().into(),
+        }
+    }
+
+    pub fn is_refreshed(self) -> bool {
+        matches!(self, Self::Refreshed | Self::Answered)
+    }
+
     pub fn is_wait(self) -> bool {
         matches!(self, Self::Settling | Self::AwaitsFetch | Self::AwaitsParts)
     }

@@ -209,9 +209,7 @@ impl Reader<'_> {
     /// Under `order = "state"` the position is left to the ordering rules, because a state's place
     /// changes when `transitions` do.
     fn position(&mut self, kind: &Kind, event_type: &str, received_at: Timestamp) {
-        let Some(selector) =
-            kind.for_type(event_type, |rule| rule.position.as_ref()).or(kind.position.as_ref())
-        else {
+        let Some(selector) = kind.position_selector(event_type) else {
             return;
         };
         let scale =
@@ -238,7 +236,7 @@ impl Reader<'_> {
     }
 
     fn data(&mut self, kind: &Kind, event_type: &str, payload: &Json) {
-        let selector = kind.data_of(event_type);
+        let selector = kind.data_selector(event_type);
         self.reading.data =
             selector.map_or_else(|| Some(payload.clone()), |selector| selector.json(self.input));
         let problem = match &self.reading.data {
@@ -255,16 +253,13 @@ impl Reader<'_> {
                 problem,
             );
         }
-        let previous =
-            kind.for_type(event_type, |rule| rule.previous.as_ref()).or(kind.previous.as_ref());
+        let previous = kind.previous_selector(event_type);
         self.reading.previous =
             previous.and_then(|selector| selector.json(self.input)).filter(Json::is_object);
     }
 
     fn state(&mut self, kind: &Kind, event_type: &str) {
-        let Some(selector) =
-            kind.for_type(event_type, |rule| rule.state.as_ref()).or(kind.state.as_ref())
-        else {
+        let Some(selector) = kind.state_selector(event_type) else {
             return;
         };
         let may_lack = self.reading.meaning == Meaning::Patch || selector.is_optional();

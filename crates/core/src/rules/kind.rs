@@ -109,8 +109,20 @@ impl Kind {
     }
 
     /// `None` if the whole event is the data.
-    pub fn data_of(&self, event_type: &str) -> Option<&Selector> {
+    pub(crate) fn data_selector(&self, event_type: &str) -> Option<&Selector> {
         self.for_type(event_type, |rule| rule.data.as_ref()).or(self.data.as_ref())
+    }
+
+    pub(crate) fn state_selector(&self, event_type: &str) -> Option<&Selector> {
+        self.for_type(event_type, |rule| rule.state.as_ref()).or(self.state.as_ref())
+    }
+
+    pub(crate) fn position_selector(&self, event_type: &str) -> Option<&Selector> {
+        self.for_type(event_type, |rule| rule.position.as_ref()).or(self.position.as_ref())
+    }
+
+    pub(crate) fn previous_selector(&self, event_type: &str) -> Option<&Selector> {
+        self.for_type(event_type, |rule| rule.previous.as_ref()).or(self.previous.as_ref())
     }
 
     pub fn on_late_of(&self, event_type: &str) -> OnLate {

@@ -217,12 +217,11 @@ impl Form {
     }
 
     fn json(&self, input: SelectorInput<'_>) -> Option<Json> {
-        let walk = |start: &Json, steps: &[String]| {
-            steps.iter().try_fold(start, |at, step| at.get(step)).cloned()
-        };
         match self {
-            Self::Pointer(levels, steps) => walk(input.trail.iter().nth_back(*levels)?, steps),
-            Self::Root(steps) => walk(input.trail.first()?, steps),
+            Self::Pointer(levels, steps) => {
+                input.trail.iter().nth_back(*levels)?.at(steps).cloned()
+            }
+            Self::Root(steps) => input.trail.first()?.at(steps).cloned(),
             Self::First(choices) => {
                 choices.iter().filter_map(|choice| choice.json(input)).find(|json| !json.is_null())
             }

@@ -171,7 +171,6 @@ fn example(key: &str) -> &'static str {
             r#": "archive" keeps events of a type that no kind takes, "reject" answers them with 422"#
         }
         "auth" => r#", such as auth = { scheme = "standard-webhooks" }, or name a `preset`"#,
-
         "role" => r#": "viewer", "reader", "operator" or "admin""#,
         _ => "",
     }

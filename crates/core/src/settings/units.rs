@@ -1,6 +1,7 @@
 //! Durations, sizes, rates and backoff, as the settings write them.
 
 use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,14 @@ impl TryFrom<Value> for Span {
                 "{value} is not a duration; write it like \"500ms\", \"5m\" or \"30d\""
             )),
         }
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::try_from(Value::from(text))
     }
 }
 

@@ -47,10 +47,7 @@ pub(super) struct Arrival {
 impl Arrival {
     pub fn entity<'a>(&self, source: &'a Source) -> Option<(EntityName, &'a Kind)> {
         let (kind, id) = self.event.reading.entity()?;
-        Some((
-            EntityName { kind: kind.into(), id: id.into() },
-            source.handler.rules.entities.get(kind)?,
-        ))
+        Some((EntityName { kind: kind.into(), id: id.into() }, source.kind(kind)?))
     }
 }
 

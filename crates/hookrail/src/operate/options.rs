@@ -83,7 +83,7 @@ where
 
 pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || {
-        let span: Span = serde_json::from_value(text.trim().trim_end_matches("ago").into()).ok()?;
+        let span: Span = text.trim().trim_end_matches("ago").parse().ok()?;
         Timestamp::now().checked_sub(span.0).ok()
     };
     text.trim().parse().ok().or_else(ago).ok_or(

@@ -24,15 +24,11 @@ pub struct Options {
     #[arg(long)]
     all_orders: bool,
     /// The time between deliveries, for what destinations are sent [default: all at once]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION")]
     apart: Option<Span>,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
-}
-
-fn duration(text: &str) -> Result<Span, String> {
-    serde_json::from_value(text.into()).map_err(|error| error.to_string())
 }
 
 pub fn run(path: &Path, options: Options) -> Result<ExitCode> {

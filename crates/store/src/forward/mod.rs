@@ -12,7 +12,7 @@ pub use self::order::Ordered;
 pub(crate) use self::order::order;
 pub use self::parents::ParentWaits;
 pub(crate) use self::parents::{await_parents, hurry};
-pub use self::queue::{NewEntry, NewLane, insert, keep_requests, open_lanes, subjects_beside};
+pub use self::queue::{NewEntry, NewLane, insert, keep_requests, open_lanes, subjects_in};
 use hookrail_core::settings::{Destination, Settings};
 
 /// The settings by which an exchange orders events and waits for parents.

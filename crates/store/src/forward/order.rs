@@ -136,8 +136,7 @@ impl<'a> Orderer<'a> {
                 _ => Ok(None),
             };
             let message = message.unwrap_or_else(|remark| {
-                let instead_of = if let Fate::Send(it) = &*fate { it.instead_of } else { None };
-                *fate = Fate::Withhold(instead_of.unwrap_or(remark));
+                *fate = Fate::Withhold(fate.instead_of().unwrap_or(remark));
                 None
             });
             match &*fate {

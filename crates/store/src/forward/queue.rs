@@ -1,6 +1,6 @@
 //! Queues events for ordered destinations, and tells lanes what they are to wait for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use hookrail_core::enums::{Reason, Status};
@@ -12,8 +12,8 @@ use hookrail_core::request::Request;
 use hookrail_core::settings::Format;
 use uuid::Uuid;
 
-use crate::sql::{Bytea, Params, batch, column};
-use crate::{Result, Tx, ids, lanes};
+use crate::sql::{Bytea, Params, batch};
+use crate::{Result, Tx, lanes};
 
 #[derive(Debug, Clone)]
 pub struct NewEntry {
@@ -196,8 +196,15 @@ pub async fn keep_requests(tx: &mut Tx, requests: &[(Uuid, Request)]) -> Result<
     tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }
 
-/// The subjects of all the events that came in one delivery with this one.
-pub async fn subjects_beside(tx: &mut Tx, event: Uuid) -> Result<Vec<Subject>> {
-    let sql = "select subject from events where id > $1 and id <= last_event_of($1)";
-    column(&tx.rows(sql, Params::new().one(ids::delivery_of(event))).await?, "subject")
+/// Each of these deliveries with the subject of each of its events.
+pub async fn subjects_in(tx: &mut Tx, deliveries: Vec<Uuid>) -> Result<HashSet<(Uuid, Subject)>> {
+    if deliveries.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let sql = "
+        select delivery, subject from unnest($1) as wanted (delivery) cross join lateral (
+            select subject from events
+            where id > delivery and id <= last_event_of(delivery) offset 0) as e";
+    let rows = tx.rows(sql, Params::new().all(deliveries)).await?;
+    rows.iter().map(|row| Ok((row.get("delivery")?, row.get("subject")?))).collect()
 }

@@ -94,10 +94,7 @@ impl Effect {
             return format!("waits until the application has accepted {}", awaited.join(" and "));
         }
         let is_stale = !self.has_body && self.status == EffectStatus::Skipped;
-        let remark = self.remark.filter(|_| !is_stale).map(|remark| match self.doubt {
-            Some(doubt) => format!("{} ({doubt})", remark.explanation()),
-            None => remark.explanation().into(),
-        });
+        let remark = self.remark.filter(|_| !is_stale).map(|it| it.explanation_with(self.doubt));
         remark.iter().chain(&self.parents_note).join("; ")
     }
 
@@ -111,7 +108,7 @@ impl Effect {
     pub fn treatment(&self) -> Option<&'static str> {
         match self.remark? {
             _ if self.status == EffectStatus::Pending && !self.has_body => Some("waiting"),
-            Remark::Refreshed | Remark::Answered => Some("refreshed"),
+            remark if remark.is_refreshed() => Some("refreshed"),
             Remark::Doubted => Some("in doubt"),
             Remark::Described => Some("written by Hookrail"),
             _ => None,

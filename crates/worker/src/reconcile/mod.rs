@@ -38,7 +38,7 @@ struct Provider<'a> {
 impl<'a> Provider<'a> {
     fn of(settings: &'a Settings, source_name: &'a str, kind_name: &'a str) -> Option<Self> {
         let source = settings.sources.get(source_name)?;
-        let kind = source.handler.rules.entities.get(kind_name)?;
+        let kind = source.kind(kind_name)?;
         let reconcile = kind.reconcile.as_ref()?;
         let spacing = Duration::from_secs_f64(1.0 / reconcile.rate_limit().per_second);
         let api = Api {

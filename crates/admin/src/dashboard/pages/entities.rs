@@ -135,7 +135,7 @@ pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
 }
 
 fn kind_of<'a>(visit: &'a Visit, source: &str, kind: &str) -> Option<&'a Kind> {
-    visit.settings.sources.get(source)?.handler.rules.entities.get(kind)
+    visit.settings.sources.get(source)?.kind(kind)
 }
 
 fn can_reconcile(kind: Option<&Kind>) -> bool {

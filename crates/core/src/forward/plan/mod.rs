@@ -62,6 +62,13 @@ pub enum Fate {
     Drop,
 }
 
+impl Fate {
+    /// See [`Sending::instead_of`].
+    pub fn instead_of(&self) -> Option<Remark> {
+        if let Self::Send(sending) = self { sending.instead_of } else { None }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Sending {
     pub remark: Remark,

@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 
 use crate::request::Headers;
 use crate::settings::diagnostic::Report;
-use crate::settings::{Needs, Retry, Secret, SecretReader, Span};
+use crate::settings::{Needs, Retry, Secret, SecretReader, Span, suggest};
 
 pub(super) struct Checker<'a, 'r> {
     pub report: &'a mut Report<'r>,
@@ -60,6 +60,18 @@ impl Checker<'_, '_> {
             path,
             &format!("this is not a URL that begins with {}:// or {}://", schemes[0], schemes[1]),
         );
+    }
+
+    pub fn defined<'n>(
+        &mut self,
+        path: &[&str],
+        listed: impl IntoIterator<Item = &'n String>,
+        known: impl Iterator<Item = &'n str>,
+    ) {
+        let known: Vec<_> = known.collect();
+        for name in listed.into_iter().filter(|name| !known.contains(&name.as_str())) {
+            self.report.error(path, format!("{name:?} is not defined; {}", suggest(name, &known)));
+        }
     }
 
     pub fn header(&mut self, path: &[&str], name: &str, value: &Secret) {

@@ -2,7 +2,7 @@
 
 use super::checker::{Checker, at};
 use crate::rules::{Kind, Transitions};
-use crate::settings::{Deliver, Destination, Format, Settings, Transport, suggest};
+use crate::settings::{Deliver, Destination, Format, Settings, Transport};
 use crate::verify::EffectSigner;
 
 impl Checker<'_, '_> {
@@ -13,6 +13,11 @@ impl Checker<'_, '_> {
             self.transport(path, &url, destination);
         }
         self.mode(path, destination);
+        self.require(
+            destination.own_secret().is_some() || destination.old_secret.is_none(),
+            &at(path, "old_secret"),
+            "it needs `secret`; add that, or remove it",
+        );
         let secrets =
             [("secret", destination.own_secret()), ("old_secret", destination.old_secret.as_ref())];
         for (key, secret) in secrets {
@@ -62,11 +67,6 @@ impl Checker<'_, '_> {
             &at(path, "secret"),
             "this key is required; add it, such as secret = { env = \"APP_SECRET\" } with a value \
              of the form whsec_BASE64",
-        );
-        self.require(
-            has_secret || is_provider || destination.old_secret.is_none(),
-            &at(path, "old_secret"),
-            "it needs `secret`; add that, or remove it",
         );
         let is_table = transport == Transport::Postgres;
         for (key, is_misplaced, needs) in [
@@ -191,17 +191,14 @@ impl Checker<'_, '_> {
         }
     }
 
-    pub fn names<'n>(
+    fn names<'n>(
         &mut self,
         path: &[&str],
-        listed: &Option<Vec<String>>,
+        listed: &'n Option<Vec<String>>,
         known: impl Iterator<Item = &'n str>,
     ) {
         let Some(listed) = listed else { return };
         self.require(!listed.is_empty(), path, "an empty list lets nothing through; remove it");
-        let known: Vec<_> = known.collect();
-        for name in listed.iter().filter(|name| !known.contains(&name.as_str())) {
-            self.report.error(path, format!("{name:?} is not defined; {}", suggest(name, &known)));
-        }
+        self.defined(path, listed, known);
     }
 }

@@ -26,8 +26,7 @@ impl Checker<'_, '_> {
         let path = at(path, "change");
         for (key, types) in [("types", &change.types), ("deleted", &change.deleted)] {
             let kinds = source.handler.rules.entities.keys().map(String::as_str);
-            let named = Some(types.keys().cloned().collect()).filter(|_| !types.is_empty());
-            self.names(&at(&path, key), &named, kinds);
+            self.defined(&at(&path, key), types.keys(), kinds);
         }
         let places = change.fields.keys().map(|place| ("fields", place));
         for (key, place) in places.chain(change.keep.iter().map(|place| ("keep", place))) {
@@ -60,11 +59,6 @@ impl Checker<'_, '_> {
         let sources: Vec<_> =
             settings.sources.iter().filter(|(name, _)| destination.follows_source(name)).collect();
         let has_own = destination.own_secret().is_some();
-        self.require(
-            has_own || destination.old_secret.is_none(),
-            &at(path, "old_secret"),
-            "it needs `secret`; add that, or remove it",
-        );
         for (name, source) in &sources {
             let auth = &source.intake.auth;
             let is_written = match destination.own_secret() {

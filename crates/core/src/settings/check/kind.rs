@@ -22,9 +22,12 @@ pub(super) fn kind(checker: &mut Checker<'_, '_>, path: &[&str], kind: &Kind, so
         &at(path, "former_id"),
         "it needs `id`; add it",
     );
-    let parents = Some(kind.parents.keys().cloned().collect()).filter(|_| !kind.parents.is_empty());
     let with_ids = source.handler.rules.entities.iter().filter(|(_, kind)| kind.id.is_some());
-    checker.names(&at(path, "parents"), &parents, with_ids.map(|(name, _)| name.as_str()));
+    checker.defined(
+        &at(path, "parents"),
+        kind.parents.keys(),
+        with_ids.map(|(name, _)| name.as_str()),
+    );
     checker.require(
         kind.parents.is_empty() || kind.id.is_some(),
         &at(path, "parents"),

@@ -166,9 +166,8 @@ impl Model<'_> {
                 Fate::Withhold(remark) => Err(*remark),
                 Fate::Drop => continue,
             };
-            let instead_of = if let Fate::Send(sending) = fate { sending.instead_of } else { None };
             let remark =
-                instead_of.or(composed.as_ref().map_or_else(|it| Some(*it), |it| it.remark));
+                fate.instead_of().or(composed.as_ref().map_or_else(|it| Some(*it), |it| it.remark));
             self.lanes.finished.extend(event.zip(remark));
             match composed {
                 Ok(row) => {
@@ -249,12 +248,10 @@ impl Model<'_> {
         if sending.remark == Remark::Described {
             row.event_type = composer.type_of(&sending.shown.view).unwrap_or_default().into();
         }
-        let is_refreshed = matches!(sending.remark, Remark::Refreshed | Remark::Answered);
-        let doubt = sending.marks.doubt.map(|doubt| format!(" ({doubt})")).unwrap_or_default();
         Ok(Forwarded {
-            outcome: if is_refreshed { "refreshed" } else { "sent" },
+            outcome: if sending.remark.is_refreshed() { "refreshed" } else { "sent" },
             remark: Some(sending.remark),
-            why: format!("{}{doubt}", sending.remark.explanation()),
+            why: sending.remark.explanation_with(sending.marks.doubt),
             ..row
         })
     }

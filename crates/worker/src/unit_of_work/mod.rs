@@ -3,89 +3,32 @@
 //! A task opens a [`LockedEntity`] for each entity, notes each [`Step`], closes the unit of work,
 //! commits, and then announces.
 
+mod locked_entity;
+
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hookrail_core::effect::{Occasion, owed};
 use hookrail_core::enums::{EffectType, Reason, Status};
 use hookrail_core::event::Subject;
-use hookrail_core::forward::{Origin, Progress};
-use hookrail_core::order::{Entity, Reopen, Step};
+use hookrail_core::forward::Origin;
+use hookrail_core::order::{Entity, Step};
 use hookrail_core::settings::Settings;
 use hookrail_store::decisions::{self, Decision};
 use hookrail_store::effects::{self, Data, NewEffect, Snapshot};
-use hookrail_store::entities::{self, StoredEntity};
 use hookrail_store::events::StoredEvent;
-use hookrail_store::outbox::{self, OutboxRow};
-use hookrail_store::{Result, Tx, fetches};
+use hookrail_store::outbox::OutboxRow;
+use hookrail_store::{Result, Tx, entities, fetches};
 use jiff::Timestamp;
 use uuid::Uuid;
 
+pub use self::locked_entity::LockedEntity;
 use crate::Report;
 use crate::context::Context;
 use crate::forwarding::{Forwarding, Noted};
 
-/// How many events beyond a closed gap one statement lets through.
-const RELEASE_PAGE: usize = 1000;
-
 /// How many bytes of entities' data a unit of work holds in effects before it is to be written.
 const MADE_BYTES: usize = 16 << 20;
-
-/// An entity whose lock the transaction holds, with what its steps have asked for.
-pub struct LockedEntity {
-    pub stored: StoredEntity,
-    needed_answer: bool,
-    /// Where a lane starts that one of its steps makes.
-    start: Progress,
-    reopens: Vec<Reopen>,
-    fetch: Option<Duration>,
-}
-
-impl From<StoredEntity> for LockedEntity {
-    fn from(stored: StoredEntity) -> Self {
-        Self {
-            needed_answer: stored.entity.needs_answer(),
-            start: Progress::starting_from(&stored.entity),
-            stored,
-            reopens: Vec::new(),
-            fetch: None,
-        }
-    }
-}
-
-impl LockedEntity {
-    pub fn entity(&mut self) -> &mut Entity {
-        &mut self.stored.entity
-    }
-
-    /// Whether events that had waited are to be decided next, before any other.
-    pub fn lets_others_through(&self) -> bool {
-        !self.reopens.is_empty() || self.stored.entity.can_release()
-    }
-
-    fn name(&self) -> (String, String) {
-        (self.stored.kind.clone(), self.stored.id.clone())
-    }
-
-    /// Makes the events that its steps let through pending again.
-    async fn let_through(&mut self, tx: &mut Tx) -> Result<()> {
-        let subject = self.stored.subject;
-        for reopen in self.reopens.drain(..) {
-            outbox::reopen(tx, subject, reopen).await?;
-        }
-        // Most gaps hold an event or two, and the many beyond the next gap need not be read.
-        let mut page = 8;
-        while self.stored.entity.can_release() {
-            let ahead = outbox::ahead(tx, subject, page).await?;
-            let positions: Vec<_> = ahead.iter().map(|event| event.position).collect();
-            let released = self.stored.entity.release(&positions, ahead.len() == page);
-            outbox::release(tx, &ahead[..released]).await?;
-            page = (page * 8).min(RELEASE_PAGE);
-        }
-        Ok(())
-    }
-}
 
 pub struct UnitOfWork<'a> {
     context: &'a Context,
@@ -96,9 +39,9 @@ pub struct UnitOfWork<'a> {
     effects: Vec<NewEffect>,
     /// Those of them that stand in for a change, for an event that had waited.
     stand_ins: HashSet<Uuid>,
-    forwarding: Forwarding,
-    /// The bytes of data that those effects hold.
+    /// The bytes of data that the effects hold.
     made: usize,
+    forwarding: Forwarding,
     after_commit: AfterCommit,
 }
 
@@ -153,6 +96,7 @@ impl<'a> UnitOfWork<'a> {
         }
         let destinations = self.note_effects(locked.as_deref_mut(), event, &step);
         self.forward(origin, locked.as_deref(), event, &step, &destinations);
+        self.after_commit.destinations.extend(destinations);
         if let Some(locked) = locked {
             locked.fetch = locked.fetch.into_iter().chain(step.fetch).min();
             locked.reopens.extend(step.reopen.filter(|reopen| !locked.reopens.contains(reopen)));
@@ -367,7 +311,6 @@ impl<'a> UnitOfWork<'a> {
             destinations.push(effect.destination.clone());
             self.effects.push(effect);
         }
-        self.after_commit.destinations.extend(destinations.iter().cloned());
         destinations
     }
 }

@@ -1,0 +1,66 @@
+//! An entity that a transaction is changing.
+
+use std::time::Duration;
+
+use hookrail_core::forward::Progress;
+use hookrail_core::order::{Entity, Reopen};
+use hookrail_store::entities::StoredEntity;
+use hookrail_store::{Result, Tx, outbox};
+
+/// How many events beyond a closed gap one statement lets through.
+const RELEASE_PAGE: usize = 1000;
+
+/// An entity whose lock the transaction holds, with what its steps have asked for.
+pub struct LockedEntity {
+    pub stored: StoredEntity,
+    pub(super) needed_answer: bool,
+    /// Where a lane starts that one of its steps makes.
+    pub(super) start: Progress,
+    pub(super) reopens: Vec<Reopen>,
+    pub(super) fetch: Option<Duration>,
+}
+
+impl From<StoredEntity> for LockedEntity {
+    fn from(stored: StoredEntity) -> Self {
+        Self {
+            needed_answer: stored.entity.needs_answer(),
+            start: Progress::starting_from(&stored.entity),
+            stored,
+            reopens: Vec::new(),
+            fetch: None,
+        }
+    }
+}
+
+impl LockedEntity {
+    pub fn entity(&mut self) -> &mut Entity {
+        &mut self.stored.entity
+    }
+
+    /// Whether events that had waited are to be decided next, before any other.
+    pub fn lets_others_through(&self) -> bool {
+        !self.reopens.is_empty() || self.stored.entity.can_release()
+    }
+
+    pub(super) fn name(&self) -> (String, String) {
+        (self.stored.kind.clone(), self.stored.id.clone())
+    }
+
+    /// Makes the events that its steps let through pending again.
+    pub(super) async fn let_through(&mut self, tx: &mut Tx) -> Result<()> {
+        let subject = self.stored.subject;
+        for reopen in self.reopens.drain(..) {
+            outbox::reopen(tx, subject, reopen).await?;
+        }
+        // Most gaps hold an event or two, and the many beyond the next gap need not be read.
+        let mut page = 8;
+        while self.stored.entity.can_release() {
+            let ahead = outbox::ahead(tx, subject, page).await?;
+            let positions: Vec<_> = ahead.iter().map(|event| event.position).collect();
+            let released = self.stored.entity.release(&positions, ahead.len() == page);
+            outbox::release(tx, &ahead[..released]).await?;
+            page = (page * 8).min(RELEASE_PAGE);
+        }
+        Ok(())
+    }
+}
