@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use url::Url;
 
 use super::{Backoff, Rate, Retry, Secret, Span};
 use crate::enums;
@@ -38,10 +39,13 @@ enums! {
 
 impl Transport {
     pub fn of(url: &str) -> Option<Self> {
-        match url.split_once("://")?.0.to_lowercase().as_str() {
+        // These may name several hosts, or a socket, which no other URL does.
+        if url.starts_with("postgres://") || url.starts_with("postgresql://") {
+            return Some(Self::Postgres);
+        }
+        match Url::parse(url).ok().filter(Url::has_host)?.scheme() {
             "http" | "https" => Some(Self::Http),
             "amqp" | "amqps" => Some(Self::Amqp),
-            "postgres" | "postgresql" => Some(Self::Postgres),
             _ => None,
         }
     }

@@ -47,7 +47,8 @@ const NOT_FORWARDED: [&str; 27] = [
 pub struct Resigner {
     source: Source,
     required: Vec<Alternatives>,
-    extra: Vec<Alternatives>,
+    /// A preset has these, and a source that replaces its `auth` may have no key for them.
+    extra: Result<Vec<Alternatives>, String>,
     dropped: Vec<Pattern>,
 }
 
@@ -78,8 +79,8 @@ impl Resigner {
         if !required.iter().all(|schemes| schemes.iter().any(can_sign)) {
             return Err(Self::NEEDS_PRIVATE_KEY.into());
         }
-        let extra = forward.extra_auth.as_ref();
-        let extra = extra.and_then(|auth| keys_by_scheme(auth, secrets, reader).ok());
+        let extra = forward.extra_auth.as_ref().map(|auth| keys_by_scheme(auth, secrets, reader));
+        let extra = extra.unwrap_or(Ok(Vec::new())).map_err(|problem| problem.message);
         let dropped = NOT_FORWARDED
             .into_iter()
             .chain(forward.drop_headers.iter().map(String::as_str))
@@ -87,7 +88,12 @@ impl Resigner {
             .chain(destination.headers.keys().map(String::as_str))
             .map(|name| name.to_lowercase().into())
             .collect();
-        Ok(Self { source: source.clone(), required, extra: extra.unwrap_or_default(), dropped })
+        Ok(Self { source: source.clone(), required, extra, dropped })
+    }
+
+    /// Why no request gets the signatures of `forward.extra_auth`.
+    pub(crate) fn extra_problem(&self) -> Option<&String> {
+        self.extra.as_ref().err()
     }
 
     pub(crate) const NEEDS_PRIVATE_KEY: &str = "the provider signs with a private key that only it \
@@ -117,7 +123,7 @@ impl Resigner {
         let context =
             Context { source: &source, now, public_url: url, rules, max_body: limits::BODY_BYTES };
         let verified_by: Vec<_> = key_ids.iter().flat_map(|ids| ids.split(',')).collect();
-        for schemes in self.required.iter().chain(&self.extra) {
+        for schemes in self.required.iter().chain(self.extra.iter().flatten()) {
             sign_with(schemes, &mut request, &verified_by, context)?;
         }
         if is_svix {
@@ -139,8 +145,8 @@ fn sign_with(
         return Ok(());
     }
     let is_open = schemes.iter().any(|(scheme, _)| matches!(scheme, Scheme::None(_)));
-    let mut outcome =
-        if is_open { Ok(()) } else { Err("every key is past its `not_after`".to_owned()) };
+    let unsigned = "every key is past its `not_after`, or no scheme's `forward_when` holds";
+    let mut outcome = if is_open { Ok(()) } else { Err(unsigned.to_owned()) };
     let mut used: Vec<&str> = Vec::new();
     for (scheme, keys) in schemes {
         let can_sign = |key: &&Key| {

@@ -112,6 +112,10 @@ impl Signature {
                 "`separator` is a comma, a semicolon or a space, and needs `timestamp_prefix`",
             ),
             (
+                self.forward_when.selectors().all(|selector| selector.reads(Part::Headers)),
+                "`forward_when` can read only headers; write \"header:NAME\"",
+            ),
+            (
                 self.encoding != Some(Encoding::Text),
                 "`encoding` is \"hex\", \"base64\" or \"base64url\"",
             ),

@@ -101,3 +101,25 @@ fn a_sources_own_description_and_parents_are_checked() {
         assert!(text.contains(expected), "{text}");
     }
 }
+
+#[test]
+fn a_url_may_have_spaces_around_it_and_a_scheme_in_capitals() {
+    for url in [" http://app.example/in ", "HTTPS://app.example/in"] {
+        assert_eq!(loaded(STRIPE, &format!("url = '{url}'\nsecret = 'whsec_YQ'")).problems, []);
+    }
+}
+
+#[test]
+fn a_scheme_for_forwarding_that_could_never_sign_is_named() {
+    let own = |auth: &str| {
+        format!(
+            "auth = {{ scheme = 'hmac', header = 'X-Sig'{auth} }}\nunknown_types = 'archive'
+             secrets = [{{ id = 'k', value = 's' }}]"
+        )
+    };
+    let extra = own("") + "\nforward.extra_auth = { scheme = 'ed25519', header = 'X-Other' }";
+    let (severity, text) = problem(&extra, PROVIDER);
+    assert!(severity == Severity::Warning && text.contains("`forward.extra_auth`"), "{text}");
+    let (severity, text) = problem(&own(", forward_when = { '/type' = 'a' }"), PROVIDER);
+    assert!(severity == Severity::Error && text.contains("`forward_when`"), "{text}");
+}

@@ -51,11 +51,7 @@ impl Checker<'_, '_> {
 
     /// The keys that go with one kind of URL.
     fn transport(&mut self, path: &[&str], url: &str, destination: &Destination) {
-        // PostgreSQL's URLs may name several hosts, or a socket.
-        let is_sound = |transport: &Transport| {
-            *transport == Transport::Postgres || url::Url::parse(url).is_ok_and(|it| it.has_host())
-        };
-        let Some(transport) = Transport::of(url).filter(is_sound) else {
+        let Some(transport) = Transport::of(url) else {
             let advice = "this is not a URL that begins with http:// or https://, amqp:// or \
                           amqps://, or postgres://";
             return self.report.error(&at(path, "url"), advice);

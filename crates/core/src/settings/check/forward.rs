@@ -69,8 +69,15 @@ impl Checker<'_, '_> {
             };
             let about = |problem: &str| format!("for the source `{name}`: {problem}");
             if self.needs.outbound || is_written {
-                if let Err(problem) = Resigner::new(source, destination, self.reader) {
-                    self.report.error(&at(path, "secret"), about(&problem));
+                match Resigner::new(source, destination, self.reader) {
+                    Err(problem) => self.report.error(&at(path, "secret"), about(&problem)),
+                    Ok(resigner) => {
+                        if let Some(problem) = resigner.extra_problem() {
+                            let advice =
+                                format!("its secrets cannot sign `forward.extra_auth`: {problem}");
+                            self.report.warn(&at(path, "format"), about(&advice));
+                        }
+                    }
                 }
             } else if !has_own && auth.needs_private_key() {
                 self.report.warn(&at(path, "secret"), about(Resigner::NEEDS_PRIVATE_KEY));
