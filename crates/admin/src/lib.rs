@@ -8,6 +8,7 @@ mod api;
 mod body;
 mod dashboard;
 mod error;
+mod words;
 
 use std::sync::Arc;
 

@@ -16,6 +16,7 @@ pub mod presets;
 pub mod read;
 pub mod request;
 pub mod rules;
+pub mod search;
 pub mod selector;
 pub mod settings;
 pub mod simulate;

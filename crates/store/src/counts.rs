@@ -40,6 +40,32 @@ pub async fn add(tx: &mut Tx, figures: &[(&str, Activity, u64)]) -> Result<()> {
     tx.run(sql, Params::new().batch("new", figures)).await.map(drop)
 }
 
+/// What the rules do not know, and no stored event shows.
+#[derive(Debug, Clone, Copy)]
+pub enum Unknown<'a> {
+    /// Of an event that `unknown_types = "reject"` turned away.
+    Type(&'a str),
+    /// In an answer of the provider's API.
+    State { kind: &'a str, state: &'a str },
+}
+
+/// Counts (source, value, how often).
+pub async fn add_unknown(tx: &mut Tx, values: &[(&str, Unknown<'_>, u64)]) -> Result<()> {
+    batch! {
+        struct Count<'a> { source: &'a str, measure: &'a str, label: &'a str, kind: &'a str, n: u64 }
+    }
+    let rows = values.iter().map(|&(source, value, n)| match value {
+        Unknown::Type(label) => Count { source, measure: "rejected_type", label, kind: "", n },
+        Unknown::State { kind, state } => {
+            Count { source, measure: "answered_state", label: state, kind, n }
+        }
+    });
+    let sql = "
+        insert into count_changes (source, measure, label, detail, n)
+        select source, measure, left(label, 200), kind, n from $new";
+    tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
+}
+
 /// Stores a gateway's figures, and then folds, unless another gateway is at it.
 pub async fn fold(
     store: &Store,

@@ -2,10 +2,18 @@
 
 use hookrail_core::event::Subject;
 use hookrail_core::lane::Lane;
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::sql::{Params, column};
 use crate::{Result, Store, Tx, lanes};
+
+/// Since when and by whom it is paused, if it is. That holds until the transaction ends.
+pub async fn lock_pause(tx: &mut Tx, destination: &str) -> Result<Option<(Timestamp, String)>> {
+    let sql = "select paused_at, paused_by from destinations where name = $1 for no key update";
+    let Some(row) = tx.row(sql, Params::new().one(destination)).await? else { return Ok(None) };
+    Ok(row.get::<Option<Timestamp>>("paused_at")?.zip(row.get("paused_by")?))
+}
 
 /// Stops a destination's calls, and its give-up clock. False if there is no such destination.
 pub async fn pause(tx: &mut Tx, destination: &str, by: &str) -> Result<bool> {

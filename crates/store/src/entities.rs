@@ -6,6 +6,7 @@ use hookrail_core::enums::Flag;
 use hookrail_core::event::Subject;
 use hookrail_core::order::{Entity, Open, View};
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use crate::sql::{Bytea, Params, Row, batch, column};
 use crate::{Result, Tx, strict};
@@ -21,6 +22,8 @@ pub struct StoredEntity {
     pub id: String,
     pub entity: Entity,
     pub history_purged: bool,
+    /// Set until newer evidence comes, or an admin lifts the erasure.
+    pub erased_at: Option<Timestamp>,
 }
 
 impl StoredEntity {
@@ -34,13 +37,14 @@ impl StoredEntity {
             id: id.into(),
             entity: Entity::default(),
             history_purged: false,
+            erased_at: None,
         }
     }
 
     /// Whether an erasure took its data, which only a later event may bring back.
     pub fn is_erased(&self) -> bool {
-        let view = self.entity.view();
-        self.history_purged && self.entity.revision() > 0 && view.data.is_none() && !view.deleted
+        // A worker of an earlier schema brings data back without clearing the time.
+        self.erased_at.is_some() && self.entity.view().data.is_none()
     }
 
     fn row(&self) -> Result<EntityRow<'_>> {
@@ -57,6 +61,7 @@ impl StoredEntity {
             deleted,
             flags: entity.flags().iter().join(","),
             memory: Bytea(serde_json::to_vec(entity)?),
+            erased_at: self.erased_at,
         })
     }
 
@@ -79,12 +84,13 @@ impl StoredEntity {
             id: row.get("id")?,
             entity: Entity::default(),
             history_purged: row.get("history_purged")?,
+            erased_at: row.get("erased_at")?,
         })
     }
 }
 
 pub(crate) const COLUMNS: &str =
-    "subject, source, kind, id, history_purged, 'failed' = any(flags) as is_failed";
+    "subject, source, kind, id, history_purged, erased_at, 'failed' = any(flags) as is_failed";
 
 /// Up to this size an entity is always loaded with its batch.
 const SMALL: usize = 32 << 10;
@@ -173,6 +179,7 @@ batch! {
         /// Joined by commas, because the rows of an array of arrays are all of one length.
         flags: String,
         memory: Bytea,
+        erased_at: Option<Timestamp>,
     }
 }
 
@@ -183,14 +190,16 @@ pub async fn save(tx: &mut Tx, entities: &[&StoredEntity]) -> Result<()> {
     let rows: Vec<_> = entities.iter().map(|stored| stored.row()).collect::<Result<_>>()?;
     let sql = "
         insert into entities (
-            subject, source, kind, id, revision, position, state, deleted, flags, memory)
+            subject, source, kind, id, revision, position, state, deleted, flags, memory,
+            erased_at)
         select subject, source, kind, id, revision, position, state, deleted,
-               string_to_array(flags, ','), memory
+               string_to_array(flags, ','), memory, erased_at
         from $new
         on conflict (subject) do update set
             revision = excluded.revision, position = excluded.position, state = excluded.state,
             deleted = excluded.deleted, flags = excluded.flags, memory = excluded.memory,
-            updated_at = now()";
+            erased_at = excluded.erased_at, updated_at = now(),
+            changed_minute = excluded.changed_minute";
     tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }
 

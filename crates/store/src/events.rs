@@ -11,6 +11,7 @@ use hookrail_core::json::Json;
 use hookrail_core::position::Position;
 use hookrail_core::request::{Headers, Request};
 use hookrail_core::rules::Handler;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -123,6 +124,8 @@ pub struct StoredEvent {
     pub payload: Option<Json>,
     /// `CatchUp` if it was listed, and otherwise `Event`.
     pub origin: Origin,
+    /// The provider's time.
+    pub occurred_at: Option<Timestamp>,
 }
 
 impl StoredEvent {
@@ -173,6 +176,7 @@ impl StoredEvent {
             position: row.get("position")?,
             item: row.get::<Option<String>>("item")?.unwrap_or_default(),
             payload,
+            occurred_at: row.get("occurred_at")?,
             origin: row
                 .get::<Option<bool>>("is_listed")?
                 .map_or(Origin::Event, |_| Origin::CatchUp),

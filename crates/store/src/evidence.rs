@@ -1,12 +1,14 @@
 //! Evidence that is not an event: what came of asking the provider's API, and operators' decisions.
 
 use hookrail_core::enums;
+use hookrail_core::enums::{Reason, Status};
 use hookrail_core::event::Subject;
-use hookrail_core::order::Verdict;
+use hookrail_core::order::{Finding, Verdict};
+use hookrail_core::rules::Kind;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::sql::{Bytea, Params, Row, batch, stored_enums};
+use crate::sql::{Bytea, Params, Row, batch, record, records, stored_enums};
 use crate::{Result, Tx};
 
 enums! {
@@ -38,6 +40,24 @@ pub struct StoredAnswer {
     pub body: Option<Vec<u8>>,
 }
 
+/// What the entity's history shows of a piece of evidence, even once its body is gone.
+#[derive(Debug, Clone, Default)]
+pub struct Gist {
+    /// These two as an answer or an import gave them.
+    pub state: Option<String>,
+    pub position: Option<String>,
+    /// Why the last call of a fetch failed.
+    pub error: Option<String>,
+}
+
+impl Gist {
+    pub fn of(kind: &Kind, finding: &Finding) -> Self {
+        let Finding::Found(found) = finding else { return Self::default() };
+        let position = found.position.and_then(|position| kind.scale().label(position));
+        Self { state: found.state.clone(), position, error: None }
+    }
+}
+
 batch! {
     struct EvidenceRow<'a> {
         id: Uuid,
@@ -52,15 +72,18 @@ batch! {
         asked_at_turn: Option<u64>,
         events_pending: Option<bool>,
         body: Option<&'a [u8]>,
+        state: Option<&'a str>,
+        position: Option<&'a str>,
+        error: Option<&'a str>,
     }
 }
 
 pub async fn insert(tx: &mut Tx, evidence: &Evidence) -> Result<()> {
-    insert_all(tx, std::slice::from_ref(evidence)).await
+    insert_all(tx, &[(evidence.clone(), Gist::default())]).await
 }
 
-pub async fn insert_all(tx: &mut Tx, all: &[Evidence]) -> Result<()> {
-    let rows = all.iter().map(|evidence| {
+pub async fn insert_all(tx: &mut Tx, all: &[(Evidence, Gist)]) -> Result<()> {
+    let rows = all.iter().map(|(evidence, gist)| {
         let Evidence { subject, turn, at, evidence_type, event_id, job_id, .. } = *evidence;
         let answer = evidence.answer.as_ref();
         EvidenceRow {
@@ -76,15 +99,19 @@ pub async fn insert_all(tx: &mut Tx, all: &[Evidence]) -> Result<()> {
             asked_at_turn: answer.map(|answer| answer.asked_at_turn),
             events_pending: answer.map(|answer| answer.events_pending),
             body: answer.and_then(|answer| answer.body.as_deref()),
+            state: gist.state.as_deref(),
+            position: gist.position.as_deref(),
+            error: gist.error.as_deref(),
         }
     });
     let sql = "
         with bodies as (
             insert into payloads (id, body) select id, body from $new where body is not null)
         insert into evidence (id, subject, turn, at, type, event_id, job_id,
-                              http_status, verdict, asked_at_turn, events_pending)
+                              http_status, verdict, asked_at_turn, events_pending,
+                              state, position, error)
         select id, subject, turn, at, evidence_type, event_id, job_id,
-               http_status, verdict, asked_at_turn, events_pending
+               http_status, verdict, asked_at_turn, events_pending, state, position, error
         from $new";
     tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }
@@ -124,4 +151,53 @@ pub async fn after(
         .iter()
         .map(evidence)
         .collect()
+}
+
+record! {
+    /// An operator's word on an event, with where that event stood then.
+    #[derive(Debug, Clone, Copy)]
+    pub struct Ruling {
+        pub turn: u64,
+        pub event_id: Uuid,
+        pub is_dismissal: bool,
+        pub status: Option<Status>,
+        pub reason: Option<Reason>,
+    }
+}
+
+/// All of a subject's, in order.
+pub async fn rulings(tx: &mut Tx, subject: Subject) -> Result<Vec<Ruling>> {
+    let sql = "
+        select turn, event_id, type = 'dismiss' as is_dismissal, before.status, before.reason
+        from (select * from evidence where subject = $1 and event_id is not null offset 0) as v
+        left join lateral (
+            select status, reason from all_decisions where event_id = v.event_id and at < (
+                select min(at) from decisions where event_id = v.event_id and job_id = v.job_id)
+            order by at desc limit 1) as before on true
+        order by turn";
+    records(&tx.rows(sql, Params::new().one(subject)).await?)
+}
+
+/// A condition on a row of `events`: it is applied, by an operator.
+pub(crate) fn is_operators(event: &str) -> String {
+    applied_beside(event, &format!("event_id = {event}.id"))
+}
+
+/// The same: it is applied, and an operator has applied another of its entity's since.
+pub(crate) fn is_overruled(event: &str) -> String {
+    let since = format!(
+        "event_id <> {event}.id and turn > all(
+             select {event}.turn union all
+             select turn from evidence where subject = {event}.subject and event_id = {event}.id)"
+    );
+    applied_beside(event, &since)
+}
+
+fn applied_beside(event: &str, evidence: &str) -> String {
+    format!(
+        "({event}.status = 'applied' and {event}.meaning not in ('fact', 'signal')
+          and not {event}.erased and exists (
+              select from evidence where subject = {event}.subject and type = 'apply'
+              and {evidence} offset 0))"
+    )
 }

@@ -48,9 +48,16 @@ pub async fn register(store: &Store, settings: &Settings) -> Result<()> {
 /// Records that a gateway is about to read deliveries with the rules of these settings.
 pub async fn mark_served(store: &Store, settings: &Settings) -> Result<()> {
     let sql = "
-        update handler_versions set is_served = true where (source, version) in (
+        with last_used as (
+            select distinct on (source) source, version from handler_versions
+            order by source, in_use_since desc nulls last, created_at desc)
+        update handler_versions set is_served = true, in_use_since = case
+            when (source, version) in (select * from last_used)
+            then coalesce(in_use_since, created_at) else now() end
+        where (source, version) in (
             select source, version from handler_versions
-            where not is_served and (source, version) in (select source, version from $present)
+            where (source, version) in (select source, version from $present)
+              and (in_use_since is null or (source, version) not in (select * from last_used))
             order by source for update)";
     store.rows(sql, present(settings)).await.map(drop)
 }
@@ -64,10 +71,16 @@ pub async fn is_served(tx: &mut Tx, source: &str, version: &str) -> Result<bool>
 pub async fn reordered(store: &Store, settings: &Settings) -> Result<Vec<Reordered>> {
     let sql = "
         select source, version, rules from handler_versions as h
-        where not retired and exists (select from entities where source = h.source)
+        where not retired and (source, version) not in (select source, version from $present)
+          and exists (select from entities where source = h.source)
         order by created_at desc";
+    batch! {
+        struct Present<'a> { source: &'a str, version: &'a str }
+    }
+    let present = settings.sources.iter();
+    let present = present.map(|(source, it)| Present { source, version: &it.handler.version });
     let mut found: Vec<Reordered> = Vec::new();
-    for row in store.rows(sql, Params::new()).await? {
+    for row in store.rows(sql, Params::new().batch("present", present)).await? {
         let source: String = row.get("source")?;
         // Rules that a later release wrote are that release's to report on.
         let (Some(present), Ok(earlier)) = (settings.sources.get(&source), handler(&row)) else {
@@ -84,6 +97,15 @@ pub async fn reordered(store: &Store, settings: &Settings) -> Result<Vec<Reorder
         }
     }
     Ok(found)
+}
+
+/// Every version that a source has had and that this release can read, the last in use first.
+pub async fn all(tx: &mut Tx, source: &str) -> Result<Vec<Handler>> {
+    let sql = "
+        select version, rules from handler_versions where source = $1
+        order by coalesce(in_use_since, created_at) desc";
+    let rows = tx.rows(sql, Params::new().one(source)).await?;
+    Ok(rows.iter().filter_map(|row| handler(row).ok()).collect())
 }
 
 pub async fn load(tx: &mut Tx, source: &str, version: &str) -> Result<Option<Handler>> {

@@ -32,9 +32,12 @@ pub mod reread;
 pub mod resend;
 pub mod retention;
 pub mod retry_or_skip;
+pub mod scan;
+pub mod sent_forms;
 pub mod sessions;
 pub mod tokens;
 pub mod topology;
+pub mod versions;
 pub mod worker_leases;
 pub mod workers;
 

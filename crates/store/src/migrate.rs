@@ -41,6 +41,9 @@ const MIGRATIONS: &[Migration] = &[
     migration!("0009_changes_by_revision", Some("changes_by_revision")),
     migration!("0010_repeated_revisions", None),
     migration!("0011_listed_events", Some("events_listed")),
+    migration!("0012_operations", None),
+    migration!("0013_latest_entities", Some("entities_by_change")),
+    migration!("0014_provider_ids", Some("deliveries_by_provider_id")),
 ];
 
 /// While a migration waits for a table, all that come after it wait too, deliveries among them. So

@@ -73,13 +73,16 @@ pub async fn deliveries_in_scope(tx: &mut Tx, job: &RunningJob, limit: usize) ->
     let sql = "
         select id from deliveries
         where problem is not null and source = $1 and id > $2 and id >= $3 and id < $4
+          and ($6 is null or exists (
+              select from job_items where job_id = $6 and subject = id offset 0))
         order by id limit $5";
     let params = Params::new()
         .one(&job.source)
         .one(job.cursor.unwrap_or_default())
         .one(from)
         .one(before)
-        .one(limit);
+        .one(limit)
+        .one(job.scope.shown_by);
     column(&tx.rows(sql, params).await?, "id")
 }
 

@@ -7,29 +7,32 @@ use uuid::Uuid;
 use crate::sql::{Params, column};
 use crate::{Result, Tx, lanes};
 
+/// Of the effect `f`: a later change of its entity has been sent, or is being sent.
+pub(crate) const IS_OVERTAKEN: &str = "exists (
+    select from (
+        select id, status from effects
+        where f.type = 'changed' and subject = f.subject and destination = f.destination
+          and type = 'changed' and revision > f.revision
+        union all
+        select id, status from effects
+        where f.format is not null and subject = f.subject and destination = f.destination
+          and type <> 'changed' and sequence > f.sequence and revision > 0
+          and (revision > f.revision or sort_key > f.sort_key)
+    ) as later
+    where later.status = 'delivered' or later.id = (
+        select effect_id from lanes where subject = f.subject and destination = f.destination))";
+
 /// Sends these effects again now: dead ones become pending, and pending ones stop backing off.
 /// Returns those that it did this for. A dead change that a later one has overtaken is left,
 /// because sending it would move the application backwards.
 pub async fn retry(tx: &mut Tx, effects: &[Uuid]) -> Result<Vec<Uuid>> {
     lock_lanes(tx, effects).await?;
-    let sql = "
-        update effects as f set status = 'pending', finished_at = null
-        where id = any($1) and (status = 'pending' or status = 'dead' and not exists (
-            select from (
-                select id, status from effects
-                where f.type = 'changed' and subject = f.subject and destination = f.destination
-                  and type = 'changed' and revision > f.revision
-                union all
-                select id, status from effects
-                where f.format is not null and subject = f.subject and destination = f.destination
-                  and type <> 'changed' and sequence > f.sequence and revision > 0
-                  and (revision > f.revision or sort_key > f.sort_key)
-            ) as later
-            where later.status = 'delivered' or later.id = (
-                select effect_id from lanes
-                where subject = f.subject and destination = f.destination)))
-        returning id";
-    let retried = column(&tx.rows(sql, Params::new().all(effects.iter().copied())).await?, "id")?;
+    let sql = format!(
+        "update effects as f set status = 'pending', finished_at = null
+         where id = any($1) and (status = 'pending' or status = 'dead' and not {IS_OVERTAKEN})
+         returning id"
+    );
+    let retried = column(&tx.rows(&sql, Params::new().all(effects.iter().copied())).await?, "id")?;
     wake_lanes(tx, &retried).await?;
     Ok(retried)
 }

@@ -9,6 +9,7 @@ use actix_web::{HttpResponse, Resource};
 use hookrail_core::action::{ACTIONS, Action, ActionScope, EffectAction, JobAction, Route};
 use hookrail_store::jobs::{Job, JobStatus};
 use hookrail_store::reports::effects::Effect;
+use hookrail_store::reports::entities::Entity;
 use indexmap::IndexMap;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
@@ -16,8 +17,9 @@ use utoipa::openapi::{HttpMethod, Paths};
 
 use super::extract::{Body, Id};
 use crate::service::{
-    BulkRequest, BulkResult, CatchUpRequest, Decided, Destination, EraseRequest, ImportRequest,
-    Receipt, ReplayRequest, ResendRequest, ReviewRequest, SeedRequest, Why,
+    BulkRequest, BulkResult, CatchUpRequest, Decided, Destination, ErasePersonRequest,
+    EraseRequest, Erasure, Guarded, ImportRequest, Receipt, ReplayRequest, ResendRequest,
+    ReviewRequest, SearchRequest, SeedRequest, Why,
 };
 use crate::{Actor, Admin, Result};
 
@@ -29,6 +31,10 @@ use crate::{Actor, Admin, Result};
     import,
     seed,
     resend,
+    search,
+    erase_person,
+    run_for_real,
+    lift_erasure,
     decide_event,
     change_effects,
     change_effect,
@@ -51,6 +57,8 @@ fn serve(action: &Action, route: &Route) -> Option<(Resource, &'static str)> {
         (ActionScope::Job(JobAction::Import), _) => by!(import),
         (ActionScope::Job(JobAction::Seed), _) => by!(seed),
         (ActionScope::Job(JobAction::Resend), _) => by!(resend),
+        (ActionScope::Job(JobAction::Search), _) => by!(search),
+        (ActionScope::Job(JobAction::ErasePerson), _) => by!(erase_person),
         (ActionScope::Job(job), false) => by!(start_job, job),
         (ActionScope::Job(job), true) => by!(decide_event, job),
         (ActionScope::Effects(change), false) => by!(change_effects, change),
@@ -58,7 +66,9 @@ fn serve(action: &Action, route: &Route) -> Option<(Resource, &'static str)> {
         (ActionScope::Destination { pauses }, _) => by!(set_paused, pauses),
         (ActionScope::RunningJob, _) => by!(cancel_job),
         (ActionScope::Entity, _) => by!(erase),
-        (ActionScope::DryRun | ActionScope::Payload, _) => return None,
+        (ActionScope::Erasure, _) => by!(lift_erasure),
+        (ActionScope::DryRun, _) => by!(run_for_real),
+        (ActionScope::Payload, _) => return None,
     })
 }
 
@@ -125,81 +135,40 @@ async fn start_job(
     Ok(started(status_of(&job), job))
 }
 
-/// Starts a job.
-#[utoipa::path(
-    post, path = "start_by_mode",
-    request_body = ReplayRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-async fn start_by_mode(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<ReplayRequest>,
-) -> Result<HttpResponse> {
-    Ok(started(StatusCode::ACCEPTED, admin.replay(&actor, request).await?))
+/// The handlers of the jobs that have a request of their own, each with its method of [`Admin`].
+macro_rules! job_handlers {
+    ($($handler:ident $template:tt: $request:ident => $method:ident;)*) => {$(
+        /// Starts a job.
+        #[utoipa::path(
+            post, path = $template,
+            request_body = $request,
+            responses((status = ACCEPTED, body = Job)),
+        )]
+        async fn $handler(
+            actor: Actor,
+            admin: Data<Admin>,
+            Body(request): Body<$request>,
+        ) -> Result<HttpResponse> {
+            Ok(started(StatusCode::ACCEPTED, admin.$method(&actor, request).await?))
+        }
+    )*};
 }
 
-/// Starts a job.
-#[utoipa::path(
-    post, path = "catch_up",
-    request_body = CatchUpRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-async fn catch_up(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<CatchUpRequest>,
-) -> Result<HttpResponse> {
-    Ok(started(StatusCode::ACCEPTED, admin.catch_up(&actor, request).await?))
-}
-
-/// Starts a job.
-#[utoipa::path(
-    post, path = "import",
-    request_body = ImportRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-async fn import(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<ImportRequest>,
-) -> Result<HttpResponse> {
-    Ok(started(StatusCode::ACCEPTED, admin.import(&actor, request).await?))
-}
-
-/// Starts a job.
-#[utoipa::path(
-    post, path = "seed",
-    request_body = SeedRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-async fn seed(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<SeedRequest>,
-) -> Result<HttpResponse> {
-    Ok(started(StatusCode::ACCEPTED, admin.seed(&actor, request).await?))
-}
-
-/// Starts a job.
-#[utoipa::path(
-    post, path = "resend",
-    request_body = ResendRequest,
-    responses((status = ACCEPTED, body = Job)),
-)]
-async fn resend(
-    actor: Actor,
-    admin: Data<Admin>,
-    Body(request): Body<ResendRequest>,
-) -> Result<HttpResponse> {
-    Ok(started(StatusCode::ACCEPTED, admin.resend(&actor, request).await?))
+job_handlers! {
+    start_by_mode "start_by_mode": ReplayRequest => replay;
+    catch_up "catch_up": CatchUpRequest => catch_up;
+    import "import": ImportRequest => import;
+    seed "seed": SeedRequest => seed;
+    resend "resend": ResendRequest => resend;
+    search "search": SearchRequest => search;
+    erase_person "erase_person": ErasePersonRequest => erase_person;
 }
 
 /// Takes this one event. Waits up to five seconds for a worker, and answers 202 after that.
 #[utoipa::path(
     post, path = "decide_event",
     params(Id),
-    request_body = Why,
+    request_body = Guarded,
     responses((status = OK, body = Decided), (status = ACCEPTED, body = Decided)),
 )]
 async fn decide_event(
@@ -207,9 +176,9 @@ async fn decide_event(
     admin: Data<Admin>,
     action: Data<JobAction>,
     path: Path<Id>,
-    Body(why): Body<Why>,
+    Body(why): Body<Guarded>,
 ) -> Result<HttpResponse> {
-    let decided = admin.decide_event(&actor, **action, path.id, &why.reason).await?;
+    let decided = admin.decide_shown_event(&actor, **action, path.id, why).await?;
     Ok(HttpResponse::build(status_of(&decided.job)).json(decided))
 }
 
@@ -248,7 +217,7 @@ async fn change_effect(
 #[utoipa::path(
     post, path = "set_paused",
     params(("name" = String, Path)),
-    request_body = Why,
+    request_body = Guarded,
     responses((status = OK, body = Destination)),
 )]
 async fn set_paused(
@@ -256,9 +225,9 @@ async fn set_paused(
     admin: Data<Admin>,
     paused: Data<bool>,
     name: Path<String>,
-    Body(why): Body<Why>,
+    Body(why): Body<Guarded>,
 ) -> Result<Json<Destination>> {
-    admin.set_paused(&actor, &name, **paused, &why.reason).await.map(Json)
+    admin.set_paused(&actor, &name, **paused, why).await.map(Json)
 }
 
 #[utoipa::path(
@@ -278,15 +247,46 @@ async fn cancel_job(
 
 #[utoipa::path(
     post, path = "erase",
-    request_body = EraseRequest,
+    request_body = Erasure,
     responses((status = OK, body = Receipt)),
 )]
 async fn erase(
     actor: Actor,
     admin: Data<Admin>,
-    Body(request): Body<EraseRequest>,
+    Body(request): Body<Erasure>,
 ) -> Result<Json<Receipt>> {
-    admin.erase(&actor, request).await.map(Json)
+    admin.erase_entity(&actor, request).await.map(Json)
+}
+
+#[utoipa::path(
+    post, path = "lift_erasure",
+    request_body = EraseRequest,
+    responses((status = OK, body = Entity)),
+)]
+async fn lift_erasure(
+    actor: Actor,
+    admin: Data<Admin>,
+    Body(request): Body<EraseRequest>,
+) -> Result<Json<Entity>> {
+    admin.lift_erasure(&actor, request).await.map(Json)
+}
+
+/// Starts a job, with the role that its action needs. 409 if the dry run has been carried out, is
+/// not done, or was made under other rules.
+#[utoipa::path(
+    post, path = "run_for_real",
+    params(Id),
+    request_body = Why,
+    responses((status = OK, body = Job), (status = ACCEPTED, body = Job)),
+)]
+async fn run_for_real(
+    actor: Actor,
+    admin: Data<Admin>,
+    path: Path<Id>,
+    Body(why): Body<Why>,
+) -> Result<HttpResponse> {
+    let job = admin.run_for_real(&actor, path.id, &why.reason).await?;
+    Ok(started(status_of(&job), job))
 }
 
 fn started(status: StatusCode, job: Job) -> HttpResponse {

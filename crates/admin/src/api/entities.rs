@@ -34,7 +34,7 @@ pub struct EntityQuery {
     reason: Option<String>,
 }
 
-/// Search entities, without their data, in an order that is arbitrary and fixed
+/// Search entities, without their data, in a fixed order or the latest changed first
 #[utoipa::path(
     get, path = "/entities",
     params(EntityFilter, PageQuery),

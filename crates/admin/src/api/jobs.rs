@@ -3,9 +3,9 @@
 use actix_web::web::{Data, Json, Path};
 use hookrail_store::jobs::Job;
 use hookrail_store::reports::Page;
-use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
+use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem, JobMatch};
 
-use super::extract::{Body, Id, NoQuery, Paged};
+use super::extract::{Body, Id, NoQuery, Nothing, Paged};
 use crate::query::PageQuery;
 use crate::service::Upload;
 use crate::{Actor, Admin, Result};
@@ -75,6 +75,23 @@ pub async fn job_items(
     Paged(filter, page): Paged<ItemFilter>,
 ) -> Result<Json<Page<JobItem>>> {
     admin.job_items(&actor, path.id, &filter, &page).await.map(Json)
+}
+
+/// What a search or an erasure has found
+///
+/// Needs the role `reader`. It names the payloads, and holds none of them.
+#[utoipa::path(
+    get, path = "/jobs/{id}/matches",
+    params(Id, PageQuery),
+    responses((status = OK, body = Page<JobMatch>)),
+)]
+pub async fn job_matches(
+    actor: Actor,
+    admin: Data<Admin>,
+    path: Path<Id>,
+    Paged(_, page): Paged<Nothing>,
+) -> Result<Json<Page<JobMatch>>> {
+    admin.job_matches(&actor, path.id, &page).await.map(Json)
 }
 
 /// Upload a part of an import's file

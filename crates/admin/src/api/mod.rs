@@ -81,6 +81,7 @@ routes! {
     get "/jobs" => jobs::jobs;
     get "/jobs/{id}" => jobs::job;
     get "/jobs/{id}/items" => jobs::job_items;
+    get "/jobs/{id}/matches" => jobs::job_matches;
     post "/imports/{id}/objects" => jobs::upload_objects;
     get "/effects" => effects::effects;
     get "/effects/{id}" => effects::effect;

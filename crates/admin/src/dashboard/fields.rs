@@ -1,6 +1,13 @@
 //! The controls of filters and of actions' forms, and the links between a list's pages.
 
+use hookrail_store::reports::totals::{List, Total};
+
 use super::prelude::*;
+
+/// How many pages back an address remembers.
+const TRAIL: usize = 50;
+/// Stands in the trail for the first page, which has no cursor.
+const FIRST_PAGE: &str = "-";
 
 #[derive(Template)]
 #[template(path = "field.html")]
@@ -101,7 +108,9 @@ impl Filters {
 #[derive(Template)]
 #[template(path = "pager.html")]
 pub struct Pager {
+    total: Option<Total>,
     pub first: Option<String>,
+    previous: Option<String>,
     pub next: Option<String>,
 }
 
@@ -110,7 +119,7 @@ impl Visit {
         let fill = |fields: Vec<Field>| {
             fields.into_iter().map(|field| field.filled(&self.query)).collect()
         };
-        let narrowed = !self.query.without(&["limit"]).is_empty();
+        let narrowed = !self.query.without(PAGING).is_empty();
         Filters { path: self.request.path().into(), first: fill(first), more: fill(more), narrowed }
     }
 
@@ -119,10 +128,33 @@ impl Visit {
     }
 
     pub fn pager(&self, next: &Option<String>) -> Pager {
+        let page = |cursor: &str, trail: &[&str]| {
+            let cursor = Some(cursor).filter(|cursor| *cursor != FIRST_PAGE);
+            let trail = trail[trail.len().saturating_sub(TRAIL)..].join(".");
+            self.here(&self.query.with_some("cursor", cursor).with("back", trail))
+        };
+        let cursor = self.query.get("cursor");
+        let trail: Vec<_> =
+            self.query.get("back").into_iter().flat_map(|it| it.split('.')).collect();
+        let onward = [&trail[..], &[cursor.unwrap_or(FIRST_PAGE)]].concat();
         Pager {
-            first: self.query.has("cursor").then(|| self.here(&self.query.without(&["cursor"]))),
-            next: next.as_ref().map(|cursor| self.here(&self.query.with("cursor", cursor))),
+            total: None,
+            first: cursor.map(|_| page(FIRST_PAGE, &[])),
+            previous: trail.split_last().map(|(cursor, trail)| page(cursor, trail)),
+            next: next.as_ref().map(|cursor| page(cursor, &onward)),
         }
+    }
+
+    /// The same, with the length of the whole list.
+    pub async fn counted<T>(&self, page: &Page<T>, list: List<'_>) -> Result<Pager> {
+        let total = match page.next.is_some() || self.query.has("cursor") {
+            true => self.admin.total(list).await?,
+            false => Total::Exactly(page.items.len() as i64),
+        };
+        Ok(Pager {
+            total: Some(total).filter(|it| *it != Total::Exactly(0)),
+            ..self.pager(&page.next)
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use actix_web::http::header::ContentType;
 use hookrail_core::action::Action;
 use strum::VariantArray;
 
+use super::actions::Notice;
 use super::cookies::NOTICE;
 use super::prelude::*;
 
@@ -53,7 +54,7 @@ pub struct Layout<'a> {
     /// The seconds after which the script fetches the page again.
     refresh: Option<u32>,
     status: StatusCode,
-    notice: Option<String>,
+    notice: Option<Notice>,
     content: String,
 }
 
@@ -72,7 +73,7 @@ impl Visit {
             offers: Vec::new(),
             refresh: None,
             status: StatusCode::OK,
-            notice: NOTICE.get(&self.request).and_then(|bytes| String::from_utf8(bytes).ok()),
+            notice: NOTICE.get(&self.request).and_then(|bytes| serde_json::from_slice(&bytes).ok()),
             content: String::new(),
         }
     }
@@ -96,6 +97,11 @@ impl Layout<'_> {
         Self { refresh: seconds.into(), ..self }
     }
 
+    pub fn offer(mut self, offer: Offer) -> Self {
+        self.offers.push(offer);
+        self
+    }
+
     pub fn offer_if(
         mut self,
         fits: bool,
@@ -113,6 +119,12 @@ impl Layout<'_> {
             response.cookie(NOTICE.clear(&self.visit.request));
         }
         Ok(response.body(self.render()?))
+    }
+
+    /// What the search box holds.
+    fn searched(&self) -> &str {
+        let is_search = self.visit.request.path() == "/search";
+        self.visit.query.get("q").filter(|_| is_search).unwrap_or_default()
     }
 
     fn sections(&self) -> Vec<Section> {

@@ -89,13 +89,14 @@ mod prelude {
     pub(super) use hookrail_core::action::Act;
     pub(super) use hookrail_core::enums::{EffectStatus, Flag, Reason, Role, Status};
     pub(super) use hookrail_store::reports::Page;
+    pub(super) use hookrail_store::reports::totals::List as Listed;
     pub(super) use uuid::Uuid;
 
     pub(super) use super::actions::Offer;
     pub(super) use super::fields::{Field, Filters, Pager};
     pub(super) use super::layout::Section;
     pub(super) use super::links::{self, Linked};
-    pub(super) use super::params::Params;
+    pub(super) use super::params::{PAGING, Params};
     pub(super) use super::show::{self, Count, Moment, Span, Word};
     pub(super) use super::visit::Visit;
     pub(super) use crate::{Error, Result};

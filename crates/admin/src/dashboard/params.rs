@@ -4,12 +4,15 @@ use actix_web::web;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
 
 use crate::query::{self, PageQuery};
 use crate::{Result, body};
 
 /// Only some twenty names are known, so a request with more is refused for one of the first.
 const FIELDS: usize = 100;
+/// `back` has the cursors of the pages before.
+pub const PAGING: &[&str] = &["cursor", "limit", "back"];
 const FORM_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Default)]
@@ -63,6 +66,15 @@ impl Params {
         Self(self.0.iter().filter(|(key, _)| names.contains(&key.as_str())).cloned().collect())
     }
 
+    /// Those that `T` has and those of paging, without white space around them. Links pick up
+    /// others, such as `utm_source`, and a pasted id picks up spaces.
+    pub fn known_to<T: IntoParams>(&self) -> Self {
+        let names: Vec<_> = T::into_params(|| None).into_iter().map(|known| known.name).collect();
+        let known =
+            self.0.iter().filter(|(key, _)| names.contains(key) || PAGING.contains(&&**key));
+        known.fold(Self::new(), |params, (key, value)| params.with(key, value.trim()))
+    }
+
     /// The address of `path` with these as its query.
     pub fn at(&self, path: &str) -> String {
         if self.is_empty() { path.into() } else { format!("{path}?{}", self.encode()) }
@@ -79,12 +91,7 @@ impl Params {
         let zoned = |params: Self, name| {
             self.time(name).map(|time| params.with(name, time)).unwrap_or(params)
         };
-        query::parse(
-            &["since", "until"]
-                .into_iter()
-                .fold(self.without(&["cursor", "limit"]), zoned)
-                .encode(),
-        )
+        query::parse(&["since", "until"].into_iter().fold(self.without(PAGING), zoned).encode())
     }
 
     pub fn page(&self, usual_limit: usize) -> Result<PageQuery> {
@@ -92,7 +99,7 @@ impl Params {
         Ok(PageQuery { limit: page.limit.or(Some(usual_limit)), ..page })
     }
 
-    fn encode(&self) -> String {
+    pub fn encode(&self) -> String {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 }

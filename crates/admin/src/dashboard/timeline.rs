@@ -1,11 +1,13 @@
 //! An entity's picture: its events as they arrived on the left, as they happened on the right, and
 //! a strand from each to itself. Strands cross where the provider sent events out of order.
 
-use hookrail_core::enums::Order;
+use hookrail_core::enums::{EffectType, Order};
+use hookrail_core::forward::Origin;
+use hookrail_core::order::Verdict;
 use hookrail_core::rules::Kind;
 use hookrail_store::reports::effects::Effect;
 use hookrail_store::reports::events::Decision;
-use hookrail_store::reports::history::{Arrival, History};
+use hookrail_store::reports::history::{Arrival, Evidence, History};
 
 use super::prelude::*;
 
@@ -23,6 +25,8 @@ pub struct Timeline<'a> {
     order: Option<Order>,
     marks_are_positions: bool,
     pub out_of_order: usize,
+    /// The answer or the import that put the entity where it stands, if no event did.
+    pub current_answer: Option<&'a Evidence>,
 }
 
 struct Strand<'a> {
@@ -77,24 +81,28 @@ impl<'a> Timeline<'a> {
             right.push(Row::Event(index));
         }
 
-        let current = history.entity.as_ref().and_then(|entity| {
-            logical.iter().rev().copied().find(|index| {
-                let event = &events[*index].event;
-                let same_state = event.state.is_none() || event.state == entity.state;
-                event.status == Status::Applied && event.position == entity.position && same_state
-            })
-        });
+        let current_answer = current_answer(history);
+        let current =
+            history.entity.as_ref().filter(|_| current_answer.is_none()).and_then(|entity| {
+                logical.iter().rev().copied().find(|index| {
+                    let event = &events[*index].event;
+                    let same_state = event.state.is_none() || event.state == entity.state;
+                    event.status == Status::Applied
+                        && event.position == entity.position
+                        && same_state
+                })
+            });
         let strand = |(index, arrival): (usize, &'a Arrival)| {
             let row_in = |rows: &[Row]| {
                 rows.iter().position(|row| matches!(row, Row::Event(at) if *at == index))
             };
             let mark = match logical.iter().position(|at| *at == index) {
                 Some(_) if marks_are_positions => position(index).unwrap_or_default().into(),
-                Some(rank) => (rank + 1).to_string(),
+                Some(rank) => show::ordinal(rank + 1),
                 None => "–".into(),
             };
             let caused =
-                history.effects.iter().filter(|effect| effect.event_id == Some(arrival.event.id));
+                history.effects.iter().filter(|effect| cause(effect) == Some(arrival.event.id));
             let (from, to) = (row_in(&left).unwrap_or(index), row_in(&right).unwrap_or(index));
             Strand {
                 arrival,
@@ -106,7 +114,19 @@ impl<'a> Timeline<'a> {
             }
         };
         let strands = events.iter().enumerate().map(strand).collect();
-        Self { strands, left, right, order, marks_are_positions, out_of_order: overtaken(&logical) }
+        Self {
+            strands,
+            left,
+            right,
+            order,
+            marks_are_positions,
+            out_of_order: overtaken(&logical),
+            current_answer,
+        }
+    }
+
+    pub fn is_current(&self, evidence: &Evidence) -> bool {
+        self.current_answer.is_some_and(|answer| answer.id == evidence.id)
     }
 
     fn strand(&self, index: &usize) -> &Strand<'a> {
@@ -132,6 +152,12 @@ impl Strand<'_> {
 
     fn why(&self) -> String {
         let event = &self.arrival.event;
+        if let Some(error) = &event.last_error
+            && matches!(event.status, Status::Pending | Status::Failed)
+        {
+            let next = if event.status == Status::Pending { ", and is tried again" } else { "" };
+            return format!("Has failed {}{next}: {error}", event.attempts.of("time", "times"));
+        }
         let why = match (&event.detail, &event.reason, self.earlier()) {
             // Their details tell where the entity stood then, which beside the picture would read
             // as now.
@@ -149,6 +175,27 @@ impl Strand<'_> {
             self.arrival.decisions.last().and_then(|decision| decision.requested_by.as_ref());
         show::sentence(&asker.map_or(why.into(), |asker| format!("{why} ({asker})")))
     }
+}
+
+/// The event that caused an effect. One that only led to a fetch did not cause the change that the
+/// answer made.
+pub fn cause(effect: &Effect) -> Option<Uuid> {
+    let is_answers = effect.effect_type == EffectType::Changed
+        && matches!(effect.origin, Some(Origin::Fetch | Origin::Import));
+    effect.event_id.filter(|_| !is_answers)
+}
+
+/// The last accepted answer, if the entity is as that said and no event has written to it since.
+fn current_answer(history: &History) -> Option<&Evidence> {
+    let entity = history.entity.as_ref().filter(|entity| entity.erased_at.is_none())?;
+    let answer = history.evidence.iter().rfind(|it| it.verdict == Some(Verdict::Accepted))?;
+    let wrote_later = |Arrival { event, decisions, .. }: &Arrival| {
+        let is_later = decisions.last().is_some_and(|decision| decision.at > answer.at);
+        event.status == Status::Applied && event.meaning.writes() && is_later
+    };
+    let agrees = |said: &Option<String>, is| said.is_none() || said == is;
+    let stands = agrees(&answer.state, &entity.state) && agrees(&answer.position, &entity.position);
+    (stands && !history.events.iter().any(wrote_later)).then_some(answer)
 }
 
 /// The event in each row on the right. One without a position stays in the row of its arrival.

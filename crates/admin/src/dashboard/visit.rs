@@ -7,8 +7,10 @@ use actix_web::http::header;
 use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, dev};
 use hookrail_core::settings::Settings;
+use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
 
-use super::cookies::{NOTICE, SESSION};
+use super::cookies::SESSION;
 use super::params::Params;
 use super::session::{CookieSecret, SIGNED_OUT};
 use crate::query::PageQuery;
@@ -17,6 +19,7 @@ use crate::{Actor, Admin, Error, Result};
 /// How many rows a page of a list has.
 const ROWS: usize = 50;
 
+#[derive(Clone)]
 pub struct Visit {
     pub admin: Data<Admin>,
     pub settings: Arc<Settings>,
@@ -58,6 +61,12 @@ impl Visit {
         Ok(form.without(&["csrf"]))
     }
 
+    /// A list's filter. What else the query has is dropped.
+    pub fn filter<T: IntoParams + DeserializeOwned>(&mut self) -> Result<T> {
+        self.query = self.query.known_to::<T>();
+        self.query.parse()
+    }
+
     pub fn paging(&self) -> Result<PageQuery> {
         self.query.page(ROWS)
     }
@@ -65,11 +74,6 @@ impl Visit {
     /// This page's address, with another query.
     pub fn here(&self, query: &Params) -> String {
         query.at(self.request.path())
-    }
-
-    /// Goes on to a page that says what was done.
-    pub fn tell(&self, notice: &str, address: &str) -> HttpResponse {
-        see_other(address).cookie(NOTICE.set(&self.request, notice.as_bytes())).finish()
     }
 }
 

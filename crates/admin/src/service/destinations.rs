@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{checked_reason, conclude, entry};
+use super::{Guarded, checked_reason, conclude, entry, settle};
 use crate::{Actor, Admin, Error, Result};
 
 /// Its URL is a secret, and is not shown.
@@ -40,6 +40,13 @@ pub struct Destination {
     pub deliver: Option<String>,
     #[serde(default)]
     pub format: Option<Format>,
+    /// It changes with each pause and its end. For an action's `if_version`.
+    #[serde(default)]
+    pub version: String,
+}
+
+fn version(paused_at: Option<Timestamp>) -> String {
+    paused_at.map_or("active".into(), |at| format!("paused-{}", at.as_microsecond()))
 }
 
 impl Admin {
@@ -55,11 +62,11 @@ impl Admin {
 
     /// Stops its calls, and the clock that gives up on its effects.
     pub async fn pause(&self, actor: &Actor, name: &str, reason: &str) -> Result<Destination> {
-        self.set_paused(actor, name, true, reason).await
+        self.set_paused(actor, name, true, reason.into()).await
     }
 
     pub async fn resume(&self, actor: &Actor, name: &str, reason: &str) -> Result<Destination> {
-        self.set_paused(actor, name, false, reason).await
+        self.set_paused(actor, name, false, reason.into()).await
     }
 
     pub(crate) async fn set_paused(
@@ -67,12 +74,19 @@ impl Admin {
         actor: &Actor,
         name: &str,
         paused: bool,
-        reason: &str,
+        Guarded { reason, if_version }: Guarded,
     ) -> Result<Destination> {
         let act = if paused { Act::Pause } else { Act::Resume };
         actor.authorize(act, false)?;
-        let reason = checked_reason(reason)?;
+        let reason = checked_reason(&reason)?;
         let mut tx = self.store.begin().await?;
+        let pause = destinations::lock_pause(&mut tx, name).await?;
+        if if_version.is_some_and(|shown| shown.trim() != version(pause.as_ref().map(|it| it.0))) {
+            let what = pause
+                .map_or("it is not paused".into(), |(at, by)| format!("{by} paused it at {at:.0}"));
+            let why = format!("this has changed since it was shown, so nothing was done: {what}");
+            return settle(tx, Err(Error::Conflict(why))).await;
+        }
         let known = match act {
             Act::Pause => destinations::pause(&mut tx, name, actor.name()).await?,
             _ => destinations::resume(&mut tx, name).await?,
@@ -134,6 +148,7 @@ impl Admin {
             on_dead: settings.map(|settings| settings.on_dead.to_string()),
             deliver: settings.map(|settings| settings.deliver.to_string()),
             format: settings.map(|settings| settings.format),
+            version: version(paused_at),
             name,
             paused_at,
             paused_by,

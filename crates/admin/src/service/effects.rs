@@ -1,20 +1,24 @@
 //! Effects: reading them, sending them again, and giving up on them.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use hookrail_core::action::EffectAction;
 use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_store::audit::{self, Entry};
 use hookrail_store::reports::Page;
-use hookrail_store::reports::effects::{self, Effect, EffectDetail, EffectFilter, Unfinished};
+use hookrail_store::reports::effects::{
+    self, Chosen, Effect, EffectDetail, EffectFilter, Prospects, Unfinished,
+};
 use hookrail_store::retry_or_skip::{retry, skip, skip_unsent};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{checked_reason, conclude, entry};
+use super::{checked_reason, entry, settle};
 use crate::query::PageQuery;
+use crate::words::Count;
 use crate::{Actor, Admin, Error, Result};
 
 /// How many effects one call takes, and one transaction of it, which holds their entities' lanes.
@@ -31,7 +35,7 @@ const IN_FLIGHT_POLL: Duration = Duration::from_millis(20);
 pub struct BulkRequest {
     /// For the audit log.
     pub reason: String,
-    /// Only counts what matches, as `remaining`.
+    /// Only counts what matches, as `remaining`, and those of them that a retry would not send.
     #[serde(default)]
     pub dry_run: bool,
     #[serde(default, deserialize_with = "super::not_empty", skip_serializing_if = "Vec::is_empty")]
@@ -47,6 +51,8 @@ pub struct BulkRequest {
     pub until: Option<Timestamp>,
     /// The `next` of the call before.
     pub cursor: Option<Uuid>,
+    /// A dry run's `as_of`. Effects that have come to match since are then left out.
+    pub as_of: Option<Timestamp>,
 }
 
 /// One call takes up to 10,000 effects, oldest first.
@@ -62,6 +68,62 @@ pub struct BulkResult {
     pub remaining: i64,
     /// The `cursor` with which to send the same request again; null if none remain.
     pub next: Option<Uuid>,
+    /// Those that a retry leaves, because they wait behind a dead effect that is not among them.
+    #[serde(default)]
+    pub blocked: usize,
+    /// Those that a retry leaves, because their destination is no longer in the settings.
+    #[serde(default)]
+    pub gone: usize,
+    /// Those of the retried ones that wait until their destination is resumed.
+    #[serde(default)]
+    pub paused: usize,
+    /// Only of a dry run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Timestamp>,
+}
+
+impl BulkResult {
+    /// Adds the result of the next call.
+    pub fn and(self, next: Self) -> Self {
+        Self {
+            changed: self.changed + next.changed,
+            left_alone: self.left_alone + next.left_alone,
+            in_flight: self.in_flight + next.in_flight,
+            blocked: self.blocked + next.blocked,
+            gone: self.gone + next.gone,
+            paused: self.paused + next.paused,
+            ..next
+        }
+    }
+
+    /// What was done, or would be, and what to do about the rest. Each is a sentence.
+    pub fn explanation(&self, action: EffectAction) -> Vec<String> {
+        let Self { left_alone, in_flight, blocked, gone, paused, .. } = *self;
+        let matching = usize::try_from(self.remaining).unwrap_or_default();
+        let (taken, sent, skipped) = match self.as_of {
+            Some(_) => (matching.saturating_sub(left_alone + blocked + gone), "would", "would be "),
+            None => (self.changed, "will", ""),
+        };
+        let effects = taken.saturating_sub(paused).of("effect", "effects");
+        let done = match action {
+            EffectAction::Retry => format!("{effects} {sent} be sent again."),
+            EffectAction::Skip => format!("{effects} {skipped}skipped."),
+        };
+        let rest = [
+            (paused, "for a paused destination: resume it, and they are sent"),
+            (blocked, "behind a dead effect, and not sent: retry or skip the dead ones"),
+            (
+                gone,
+                "for a destination that has left the settings, and not sent: put it back, or skip \
+                 them",
+            ),
+            (left_alone, "left alone: delivered meanwhile, or overtaken by a later change"),
+            (in_flight, "being sent, and not skipped: pause the destination, and skip again"),
+        ];
+        let rest = rest.into_iter().filter(|(count, _)| *count > 0);
+        let rest = rest.map(|(count, what)| format!("{} {what}.", count.grouped()));
+        std::iter::once(done).chain(rest).collect()
+    }
 }
 
 impl BulkRequest {
@@ -121,7 +183,16 @@ impl Admin {
         let read = async || {
             effects::get(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")))
         };
-        let refusal = match read().await?.status {
+        let status = read().await?.status;
+        let one = Unfinished { filter: &EffectFilter::default(), ids: &[id], after: None };
+        let Prospects { gone, blocked, .. } = self.prospects(action, one.as_of(None)).await?;
+        let refusal = match status {
+            _ if gone > 0 => {
+                "its destination has left the settings: put it back, or skip the effect"
+            }
+            _ if blocked > 0 => {
+                "it waits behind a dead effect of its entity: retry or skip that one"
+            }
             EffectStatus::Dead if action == EffectAction::Retry => {
                 "a later change of its entity has been sent, so this one would move the \
                  application backwards; skip it"
@@ -132,11 +203,15 @@ impl Admin {
         };
         let mut tx = self.store.begin().await?;
         let changed = match action {
+            _ if gone + blocked > 0 => Vec::new(),
             EffectAction::Retry => retry(&mut tx, &[id]).await?,
             EffectAction::Skip => skip(&mut tx, &[id]).await?,
         };
-        let done = changed.first().map(drop).ok_or(Error::Conflict(refusal.into()));
-        conclude(tx, entry(actor, action.into(), &id.to_string(), reason), done).await?;
+        let target = id.to_string();
+        let (entry, _) =
+            audit::append(&mut tx, entry(actor, action.into(), &target, reason)).await?;
+        audit::link(&mut tx, entry, &[], &changed).await?;
+        settle(tx, changed.first().map(drop).ok_or(Error::Conflict(refusal.into()))).await?;
         read().await
     }
 
@@ -151,40 +226,64 @@ impl Admin {
         self.check_effect_filter(&filter).await?;
         let wanted = Unfinished { filter: &filter, ids: &request.ids, after: request.cursor };
         if request.dry_run {
-            return Ok(BulkResult {
-                remaining: wanted.count(&self.store).await?,
-                ..BulkResult::default()
-            });
+            let as_of = Some(request.as_of.unwrap_or_else(Timestamp::now));
+            let Prospects { matching, gone, overtaken, blocked, paused, .. } =
+                self.prospects(action, wanted.as_of(as_of)).await?;
+            let (remaining, left_alone, none) = (matching, overtaken, BulkResult::default());
+            return Ok(BulkResult { remaining, left_alone, blocked, gone, paused, as_of, ..none });
         }
-        let ids = wanted.next(&self.store, PER_CALL).await?;
+        let ids = wanted.as_of(request.as_of).next(&self.store, PER_CALL).await?;
+        let taken = Unfinished { filter: &EffectFilter::default(), ids: &ids, after: None };
+        let Prospects { gone, blocked, paused, in_vain, .. } = match ids.is_empty() {
+            true => Prospects::default(),
+            false => self.prospects(action, taken.as_of(None)).await?,
+        };
+        let in_vain: HashSet<_> = in_vain.into_iter().collect();
+        let hopeful: Vec<_> = ids.iter().copied().filter(|id| !in_vain.contains(id)).collect();
         let detail =
             serde_json::json!({ "filter": filter, "ids": request.ids, "matched": ids.len() })
                 .to_string();
-        let target = filter.destination.as_deref().unwrap_or("effects");
+        let target = match request.ids[..] {
+            [only] => only.to_string(),
+            _ => filter.destination.clone().unwrap_or("effects".into()),
+        };
         // The entry comes first, so that it is there whichever of the batches are committed.
         let mut tx = self.store.begin().await?;
-        audit::append(
-            &mut tx,
-            Entry { detail: Some(&detail), ..entry(actor, action.into(), target, reason) },
-        )
-        .await?;
+        let entry = Entry { detail: Some(&detail), ..entry(actor, action.into(), &target, reason) };
+        let (entry, _) = audit::append(&mut tx, entry).await?;
+        audit::link(&mut tx, entry, &[], &hopeful).await?;
         tx.commit().await?;
 
-        let (mut changed, mut in_flight) = self.in_batches(action, &ids).await?;
+        let (mut changed, mut in_flight) = self.in_batches(action, &hopeful).await?;
         let began = Instant::now();
         while !in_flight.is_empty() && began.elapsed() < IN_FLIGHT_WAIT {
             actix_web::rt::time::sleep(IN_FLIGHT_POLL).await;
             let (more, still) = self.in_batches(action, &in_flight).await?;
             (changed, in_flight) = (changed + more, still);
         }
-        let (left_alone, in_flight) = (ids.len() - changed - in_flight.len(), in_flight.len());
-        let mut result = BulkResult { changed, left_alone, in_flight, ..BulkResult::default() };
+        let (in_flight, none) = (in_flight.len(), BulkResult::default());
+        let left_alone = ids.len() - changed - in_flight - gone - blocked;
+        let mut result =
+            BulkResult { changed, left_alone, in_flight, gone, blocked, paused, ..none };
         if ids.len() == PER_CALL {
             let after = ids.last().copied();
-            result.remaining = Unfinished { after, ..wanted }.count(&self.store).await?;
+            let rest = Unfinished { after, ..wanted }.as_of(request.as_of);
+            result.remaining = rest.count(&self.store).await?;
             result.next = after.filter(|_| result.remaining > 0);
         }
         Ok(result)
+    }
+
+    /// Nothing stands in the way of a skip.
+    async fn prospects(&self, action: EffectAction, chosen: Chosen<'_>) -> Result<Prospects> {
+        let settings = self.settings.current();
+        let configured = settings.destinations.keys().map(String::as_str).collect();
+        Ok(match action {
+            EffectAction::Retry => chosen.prospects(&self.store, configured).await?,
+            EffectAction::Skip => {
+                Prospects { matching: chosen.count(&self.store).await?, ..Prospects::default() }
+            }
+        })
     }
 
     /// Gives how many it changed, and those that it could not skip because they are being sent.

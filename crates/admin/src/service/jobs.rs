@@ -1,24 +1,21 @@
-//! Jobs are checked and stored here, and workers carry them out.
+//! Starting, following and cancelling jobs, which workers carry out.
 
 use std::time::Duration;
 
-use hookrail_core::action::{Eligible, Kinds};
+use hookrail_core::action::{Eligible, RUN_FOR_REAL};
 use hookrail_core::enums::{Reason, Status};
-use hookrail_core::event::Subject;
-use hookrail_core::rules::Rules;
-use hookrail_store::audit::{Act, Entry};
-use hookrail_store::jobs::{self, Action, Job, JobStatus, NewJob};
+use hookrail_store::audit::Act;
+use hookrail_store::jobs::{self, Action, Job, JobStatus};
 use hookrail_store::reports::events::{self, Event};
-use hookrail_store::reports::jobs::{self as reports, ItemFilter, JobFilter, JobItem};
+use hookrail_store::reports::jobs::{self as reports, ItemFilter, JobFilter, JobItem, JobMatch};
 use hookrail_store::reports::{Page, Paging};
-use hookrail_store::{Tx, entities, handlers};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::requests::JobRequest;
-use super::{Mode, ReplayRequest, ReviewRequest, checked_reason, conclude, entry};
+use super::{Guarded, Mode, ReplayRequest, ReviewRequest, checked_reason, conclude, entry, settle};
 use crate::query::PageQuery;
 use crate::{Actor, Admin, Error, Result};
 
@@ -53,10 +50,25 @@ impl Admin {
     }
 
     pub(crate) async fn run_job(&self, actor: &Actor, request: JobRequest) -> Result<Job> {
-        let names_one = request.scope.event_id.is_some() || request.scope.entity_ids.len() == 1;
-        let waits = names_one && request.action.selection().is_awaited;
-        let id = self.create_job(actor, request).await?;
-        if waits { self.wait_for(actor, id).await } else { self.job(actor, id).await }
+        let mut tx = self.store.begin().await?;
+        let created = self.create_job(&mut tx, actor, request).await;
+        self.outcome(actor, settle(tx, created).await?).await
+    }
+
+    /// Does what a dry run showed, once.
+    pub async fn run_for_real(&self, actor: &Actor, dry_run: Uuid, reason: &str) -> Result<Job> {
+        actor.require(RUN_FOR_REAL.role)?;
+        let mut tx = self.store.begin().await?;
+        let created = self.create_real_run(&mut tx, actor, dry_run, reason).await;
+        self.outcome(actor, settle(tx, created).await?).await
+    }
+
+    /// Of a new job, after a short wait if it is about one event or entity.
+    async fn outcome(&self, actor: &Actor, id: Uuid) -> Result<Job> {
+        let job = self.job(actor, id).await?;
+        let names_one = job.scope.event_id.is_some() || job.scope.entity_ids.len() == 1;
+        let waits = names_one && job.action.selection().is_awaited;
+        if waits { self.wait_for(actor, id).await } else { Ok(job) }
     }
 
     /// Starts a job for one event, and waits briefly for the outcome.
@@ -67,6 +79,17 @@ impl Admin {
         event_id: Uuid,
         reason: &str,
     ) -> Result<Decided> {
+        self.decide_shown_event(actor, action, event_id, reason.into()).await
+    }
+
+    /// The same, if the event has the version that was shown.
+    pub async fn decide_shown_event(
+        &self,
+        actor: &Actor,
+        action: Action,
+        event_id: Uuid,
+        Guarded { reason, if_version }: Guarded,
+    ) -> Result<Decided> {
         actor.authorize(action.act(), false)?;
         let read = async || {
             events::get(&self.store, event_id)
@@ -74,10 +97,12 @@ impl Admin {
                 .ok_or(Error::NotFound(format!("event {event_id}")))
         };
         let event = read().await?;
-        check_eligible(action, &event)?;
-        let (source, reason) = (event.source, reason.into());
-        let request =
-            ReviewRequest { source, reason, event_id: Some(event_id), ..Default::default() };
+        // What has happened since says more than that there is nothing to do.
+        if if_version.as_ref().is_none_or(|shown| *shown == event.version) {
+            check_eligible(action, &event)?;
+        }
+        let (source, event_id) = (event.source, Some(event_id));
+        let request = ReviewRequest { source, reason, event_id, if_version, ..Default::default() };
         let job = self.start_job(actor, action, request).await?;
         let first = Paging { limit: 1, after: None };
         let item =
@@ -117,11 +142,26 @@ impl Admin {
         Ok(reports::items(&self.store, id, filter, page.checked()?).await?)
     }
 
-    /// What the job has done stays done.
+    /// What a search or an erasure has found. It tells what payloads hold, so it is for readers.
+    pub async fn job_matches(
+        &self,
+        actor: &Actor,
+        id: Uuid,
+        page: &PageQuery,
+    ) -> Result<Page<JobMatch>> {
+        actor.authorize(Act::Search, false)?;
+        Ok(reports::matches(&self.store, &self.job(actor, id).await?, page.checked()?).await?)
+    }
+
+    /// What the job has done stays done. A reader may cancel a search of their own.
     pub async fn cancel_job(&self, actor: &Actor, id: Uuid, reason: &str) -> Result<Job> {
-        actor.authorize(Act::Cancel, false)?;
+        actor.authorize(Act::Search, false).or_else(|_| actor.authorize(Act::Cancel, false))?;
+        let job = self.job(actor, id).await;
+        if !job.as_ref().is_ok_and(|job| is_own_search(actor, job)) {
+            actor.authorize(Act::Cancel, false)?;
+        }
         let reason = checked_reason(reason)?;
-        self.job(actor, id).await?;
+        job?;
         let mut tx = self.store.begin().await?;
         let ended = jobs::end(&mut tx, id, JobStatus::Cancelled, None).await?;
         let done =
@@ -130,55 +170,7 @@ impl Admin {
         self.job(actor, id).await
     }
 
-    async fn create_job(&self, actor: &Actor, mut request: JobRequest) -> Result<Uuid> {
-        actor.authorize(request.action.act(), request.dry_run)?;
-        let reason = checked_reason(&request.reason)?.to_owned();
-        let settings = self.settings.current();
-        let is_of_all = request.source.is_empty() && request.scope.destination.is_some();
-        let source = (!is_of_all).then(|| settings.source(&request.source)).transpose();
-        let present = source.map_err(Error::Invalid)?.map(|it| it.handler.version.clone());
-        let present = present.unwrap_or_default();
-        request.check_scope()?;
-        let version = request.handler_version.take().unwrap_or_else(|| present.clone());
-        let mut tx = self.store.begin().await?;
-        let verdict = match handlers::load(&mut tx, &request.source, &version).await? {
-            _ if request.action.lists() || request.scope.destination.is_some() => {
-                request.check_recovery(&settings).map_err(Error::Invalid)
-            }
-            Some(handler) => checked(&mut tx, &mut request, &handler.rules).await,
-            None => Err(Error::Invalid(format!(
-                "handler_version: {:?} has no version {version:?}; its present one is {present}",
-                request.source
-            ))),
-        };
-        if let Err(refusal) = verdict {
-            tx.rollback().await?;
-            return Err(refusal);
-        }
-        let JobRequest { action, source, scope, dry_run, .. } = request;
-        let detail = serde_json::json!({
-            "source": source, "handler_version": version, "dry_run": dry_run, "scope": scope,
-        });
-        let job = NewJob {
-            action,
-            source,
-            scope,
-            handler_version: version,
-            dry_run,
-            reason,
-            requested_by: actor.name().into(),
-        };
-        let id = jobs::create(&mut tx, &job).await?;
-        let (target, detail) = (id.to_string(), detail.to_string());
-        conclude(
-            tx,
-            Entry { detail: Some(&detail), ..entry(actor, action.act(), &target, &job.reason) },
-            Ok(id),
-        )
-        .await
-    }
-
-    async fn wait_for(&self, actor: &Actor, id: Uuid) -> Result<Job> {
+    pub(super) async fn wait_for(&self, actor: &Actor, id: Uuid) -> Result<Job> {
         let deadline = Instant::now() + WAIT;
         loop {
             let job = self.job(actor, id).await?;
@@ -190,14 +182,20 @@ impl Admin {
     }
 }
 
+pub(crate) fn is_own_search(actor: &Actor, job: &Job) -> bool {
+    job.action == Action::Search && job.requested_by == actor.name()
+}
+
 /// Whether a job that names this event can do anything to it.
 pub fn is_eligible(action: Action, event: &Event) -> bool {
     let open = matches!(event.status, Status::Review | Status::Held | Status::Failed);
     let ignored = event.status == Status::Ignored && !event.erased;
     match action.selection().events {
-        Eligible::Unapplied | Eligible::OpenOrNamed => open || ignored,
+        Eligible::Unapplied => open || ignored,
+        Eligible::OpenOrNamed => open || ignored || event.overruled,
         Eligible::OpenOrUnknownState => {
-            open || ignored && event.reason == Some(Reason::UnknownState)
+            open || event.applied_by_operator
+                || ignored && event.reason == Some(Reason::UnknownState)
         }
         Eligible::All => true,
         Eligible::OfEntities => event.entity.is_some(),
@@ -209,25 +207,4 @@ pub fn check_eligible(action: Action, event: &Event) -> Result<()> {
     let stands = if event.erased { "erased" } else { event.status.as_str() };
     let refusal = format!("the event is {stands}, so there is nothing to {action}");
     is_eligible(action, event).then_some(()).ok_or(Error::Conflict(refusal))
-}
-
-/// A fetch makes the entity that it names, so its kind is not guessed for an id that another kind
-/// has.
-async fn checked(tx: &mut Tx, request: &mut JobRequest, rules: &Rules) -> Result<()> {
-    let guesses =
-        request.action.selection().kinds == Kinds::Fetched && request.scope.kind.is_none();
-    request.check(rules)?;
-    let Some(guessed) = request.scope.kind.as_ref().filter(|_| guesses) else { return Ok(()) };
-    for kind in rules.entities.keys().filter(|kind| *kind != guessed) {
-        let named =
-            request.scope.entity_ids.iter().map(|id| Subject::of_entity(&request.source, kind, id));
-        if let Some(other) = entities::load(tx, &named.collect::<Vec<_>>()).await?.pop() {
-            return Err(Error::Invalid(format!(
-                "kind: {:?} is of the kind {kind}, which has no `reconcile`; to fetch it as \
-                 {guessed}, give that kind",
-                other.id
-            )));
-        }
-    }
-    Ok(())
 }

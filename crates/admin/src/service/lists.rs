@@ -9,12 +9,14 @@ use hookrail_store::reports::entities::{
     self, Entity, EntityFilter, Reconciliation, ReconciliationFilter,
 };
 use hookrail_store::reports::events::{self, Event, EventDetail, EventFilter};
-use hookrail_store::reports::figures::{self, Stats, Unknowns};
+use hookrail_store::reports::figures::{self, SeenIn, Stats, Unknown, Unknowns};
 use hookrail_store::reports::handlers::{self, HandlerVersion};
 use hookrail_store::reports::history::{self, History};
+use hookrail_store::reports::totals::{self, List, Total};
+use hookrail_store::versions;
 use uuid::Uuid;
 
-use super::EntityKey;
+use super::{EntityKey, check_version, settle};
 use crate::query::PageQuery;
 use crate::{Actor, Admin, Error, Result};
 
@@ -56,12 +58,39 @@ impl Admin {
         page: &PageQuery,
     ) -> Result<Page<Entity>> {
         self.check_source(filter.source.as_deref()).await?;
-        Ok(entities::list(&self.store, filter, page.checked()?).await?)
+        Ok(match filter.latest {
+            Some(true) => entities::latest(&self.store, filter, page.checked()?).await?,
+            _ => entities::list(&self.store, filter, page.checked()?).await?,
+        })
     }
 
     /// Without its data, so nothing is audited.
     pub async fn entity(&self, _: &Actor, key: &EntityKey) -> Result<Entity> {
         entities::get(&self.store, key.subject()).await?.ok_or_else(|| key.not_found())
+    }
+
+    /// `None` if it names none, or no worker has made that yet.
+    pub(crate) async fn entity_of(&self, event: &Event) -> Result<Option<Entity>> {
+        let Some(name) = &event.entity else { return Ok(None) };
+        let subject = Subject::of_entity(&event.source, &name.kind, &name.id);
+        Ok(entities::get(&self.store, subject).await?)
+    }
+
+    /// Refuses if this event, or else this entity, has changed since it had that version.
+    pub(crate) async fn check_shown(
+        &self,
+        event: Option<Uuid>,
+        key: &EntityKey,
+        version: &str,
+    ) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        let of_event = match event {
+            Some(event) => versions::subject_of_event(&mut tx, event).await?,
+            None => None,
+        };
+        let checked =
+            check_version(&mut tx, of_event.unwrap_or(key.subject()), Some(version)).await;
+        settle(tx, checked).await
     }
 
     pub async fn history(&self, _: &Actor, key: &EntityKey, page: &PageQuery) -> Result<History> {
@@ -80,6 +109,15 @@ impl Admin {
         Ok(entities::reconciliations(&self.store, filter, page.checked()?).await?)
     }
 
+    /// How long a list is, which the caller has been allowed to read.
+    pub(crate) async fn total(&self, list: List<'_>) -> Result<Total> {
+        let subjects = match list {
+            List::Events(EventFilter { entity_id: Some(id), .. }) => self.possible_subjects(id),
+            _ => Vec::new(),
+        };
+        Ok(totals::of(&self.store, list, &subjects).await?)
+    }
+
     pub async fn stats(&self, _: &Actor, source: Option<&str>) -> Result<Stats> {
         self.check_source(source).await?;
         Ok(figures::stats(&self.store, source).await?)
@@ -87,7 +125,28 @@ impl Admin {
 
     pub async fn unknowns(&self, _: &Actor, source: Option<&str>) -> Result<Unknowns> {
         self.check_source(source).await?;
-        Ok(figures::unknowns(&self.store, source).await?)
+        self.still_unknown(source).await
+    }
+
+    /// What was rejected or answered is counted for good, so it is left out once the rules know it.
+    pub(crate) async fn still_unknown(&self, source: Option<&str>) -> Result<Unknowns> {
+        let settings = self.settings.current();
+        let is_unknown = |it: &Unknown| {
+            let Some(source) = settings.sources.get(&it.source) else {
+                return it.seen_in == SeenIn::Events;
+            };
+            let rules = &source.handler.rules;
+            let kind = it.kind.as_ref().and_then(|kind| rules.entities.get(kind));
+            match it.seen_in {
+                SeenIn::Events => true,
+                SeenIn::Rejected => rules.kind_for(&it.value).is_none(),
+                SeenIn::Answers => kind.is_some_and(|kind| !kind.knows_state(&it.value)),
+            }
+        };
+        let mut all = figures::unknowns(&self.store, source).await?;
+        all.types.retain(is_unknown);
+        all.states.retain(is_unknown);
+        Ok(all)
     }
 
     pub async fn handlers(&self, _: &Actor, source: Option<&str>) -> Result<Vec<HandlerVersion>> {

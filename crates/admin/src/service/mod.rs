@@ -9,15 +9,17 @@ mod effects;
 mod erase;
 mod jobs;
 mod lists;
+mod new_job;
 mod overview;
 mod payloads;
 mod recovery;
 mod requests;
+mod search;
 
 use hookrail_core::event::Subject;
-use hookrail_store::Tx;
 use hookrail_store::audit::{self, Act, Entry};
 use hookrail_store::reports::handlers;
+use hookrail_store::{Tx, versions};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -25,13 +27,15 @@ use utoipa::{IntoParams, ToSchema};
 pub use self::deprecated::{Mend, ReviewAction, Ruling};
 pub use self::destinations::Destination;
 pub use self::effects::{BulkRequest, BulkResult};
-pub use self::erase::{EraseRequest, Receipt};
+pub use self::erase::{EraseRequest, Erasure, Receipt};
+pub(crate) use self::jobs::is_own_search;
 pub use self::jobs::{Decided, check_eligible, is_eligible};
 pub use self::overview::{Overview, SourceOverview, Window};
 pub use self::payloads::{EntityWithData, Header, Payload};
 pub use self::recovery::{CatchUpRequest, ImportRequest, ResendRequest, SeedRequest, Upload};
 pub(crate) use self::requests::JobRequest;
 pub use self::requests::{Mode, ReplayRequest, ReviewRequest};
+pub use self::search::{ErasePersonRequest, SearchRequest};
 use crate::{Actor, Admin, Error, Result};
 
 const REASON_CHARACTERS: usize = 1000;
@@ -69,6 +73,22 @@ pub struct Why {
     pub reason: String,
 }
 
+/// The body of an action about one thing that has a `version`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Guarded {
+    /// For the audit log.
+    pub reason: String,
+    /// The `version` that you were shown. With another it answers 409, and says what has happened.
+    pub if_version: Option<String>,
+}
+
+impl From<&str> for Guarded {
+    fn from(reason: &str) -> Self {
+        Self { reason: reason.into(), if_version: None }
+    }
+}
+
 /// A list that is short enough to need no pages.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Items<T> {
@@ -97,15 +117,32 @@ fn entry<'a>(actor: &'a Actor, action: Act, target: &'a str, reason: &'a str) ->
     Entry { actor: actor.name(), action, target, reason: Some(reason), detail: None }
 }
 
-/// Commits what `tx` has done together with its entry, or, if `done` is an error, neither.
+/// Commits what `tx` has done, or, if `done` is an error, nothing.
+async fn settle<T>(tx: Tx, done: Result<T>) -> Result<T> {
+    if done.is_ok() {
+        tx.commit().await?
+    } else {
+        tx.rollback().await?
+    }
+    done
+}
+
+/// The same, together with its entry.
 async fn conclude<T>(mut tx: Tx, entry: Entry<'_>, done: Result<T>) -> Result<T> {
     if done.is_ok() {
         audit::append(&mut tx, entry).await?;
-        tx.commit().await?;
-    } else {
-        tx.rollback().await?;
     }
-    done
+    settle(tx, done).await
+}
+
+/// Refuses an action whose subject is no longer as its operator saw it.
+async fn check_version(tx: &mut Tx, subject: Subject, shown: Option<&str>) -> Result<()> {
+    match shown {
+        Some(shown) if shown.trim() != versions::of(tx, subject).await? => {
+            Err(Error::Conflict(versions::what_changed(tx, subject).await?))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Admin {

@@ -2,6 +2,7 @@
 
 use hookrail_core::enums::Role;
 use hookrail_core::json::Json;
+use hookrail_core::request::Request;
 use hookrail_store::Tx;
 use hookrail_store::audit::{self, Act, Entry};
 use hookrail_store::reports::effects::{self, EffectDetail};
@@ -62,7 +63,8 @@ impl AuditedRead<'_> {
                 reason: self.reason,
                 detail: None,
             };
-            audit::append(&mut self.tx, entry).await?;
+            let (entry, _) = audit::append(&mut self.tx, entry).await?;
+            audit::link(&mut self.tx, entry, &[], &Vec::from_iter(target.parse().ok())).await?;
         }
         Ok(self.tx.commit().await?)
     }
@@ -120,6 +122,18 @@ impl Admin {
             .iter()
             .map(|(name, value)| Header { name: name.into(), value: value.into() })
             .collect())
+    }
+
+    /// Its headers and its original bytes, as one reading.
+    pub(crate) async fn delivery_request(
+        &self,
+        actor: &Actor,
+        id: Uuid,
+        reason: Option<&str>,
+    ) -> Result<Request> {
+        let mut reading = self.begin_reading(actor, reason).await?;
+        let kept = payloads::delivery(&mut reading.tx, id).await?;
+        reading.hand_over(kept, Act::ReadDelivery, "delivery", id).await
     }
 
     /// A viewer gets it without the data.

@@ -105,15 +105,11 @@ pub struct ResendRequest {
     pub dry_run: bool,
 }
 
-fn job(action: Action, source: String, scope: Scope, reason: String, dry_run: bool) -> JobRequest {
-    JobRequest { action, source, scope, handler_version: None, dry_run, reason }
-}
-
 impl From<CatchUpRequest> for JobRequest {
     fn from(request: CatchUpRequest) -> Self {
         let CatchUpRequest { source, since, event_type, account, reason, dry_run } = request;
         let scope = Scope { since: Some(since), event_type, account, ..Scope::default() };
-        job(Action::CatchUp, source, scope, reason, dry_run)
+        Self::new(Action::CatchUp, source, scope, reason, dry_run)
     }
 }
 
@@ -121,7 +117,7 @@ impl From<ImportRequest> for JobRequest {
     fn from(request: ImportRequest) -> Self {
         let ImportRequest { source, kind, account, from_file, effects, reason, dry_run } = request;
         let scope = Scope { kind: Some(kind), account, from_file, effects, ..Scope::default() };
-        job(Action::Import, source, scope, reason, dry_run)
+        Self::new(Action::Import, source, scope, reason, dry_run)
     }
 }
 
@@ -133,7 +129,7 @@ impl From<SeedRequest> for JobRequest {
             entity_ids: request.entity_id.into_iter().chain(request.entity_ids).collect(),
             ..Scope::default()
         };
-        job(
+        Self::new(
             Action::Seed,
             request.source.unwrap_or_default(),
             scope,
@@ -154,7 +150,7 @@ impl From<ResendRequest> for JobRequest {
             new_keys: request.new_keys,
             ..Scope::default()
         };
-        job(
+        Self::new(
             Action::Resend,
             request.source.unwrap_or_default(),
             scope,

@@ -5,6 +5,7 @@ use hookrail_core::enums;
 use hookrail_core::enums::{Flag, Order, Reason, Status};
 use hookrail_core::limits;
 use hookrail_core::rules::{Kind, Rules};
+use hookrail_core::search::Terms;
 use hookrail_store::jobs::{Action, Scope};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,9 @@ macro_rules! job_request {
             pub since: Option<Timestamp>,
             /// Events received before this time.
             pub until: Option<Timestamp>,
+            /// The `version` that you were shown of the one event or entity that is named. With
+            /// another it answers 409, and says what has happened.
+            pub if_version: Option<String>,
             $($own)*
         }
 
@@ -69,11 +73,12 @@ macro_rules! job_request {
                     reason: self.event_reason,
                     since: self.since,
                     until: self.until,
+                    if_version: self.if_version.map(|version| version.trim().into()),
                     ..Scope::default()
                 };
                 let Self { source, dry_run, reason, $($version,)? .. } = self;
                 let handler_version = None$(.or($version))?;
-                JobRequest { action, source, scope, handler_version, dry_run, reason }
+                JobRequest { handler_version, ..JobRequest::new(action, source, scope, reason, dry_run) }
             }
         }
     };
@@ -102,9 +107,20 @@ pub(crate) struct JobRequest {
     pub handler_version: Option<String>,
     pub dry_run: bool,
     pub reason: String,
+    pub terms: Option<Terms>,
 }
 
 impl JobRequest {
+    pub fn new(
+        action: Action,
+        source: String,
+        scope: Scope,
+        reason: String,
+        dry_run: bool,
+    ) -> Self {
+        Self { action, source, scope, handler_version: None, dry_run, reason, terms: None }
+    }
+
     /// Refuses a scope that no job can have.
     pub fn check_scope(&mut self) -> Result<()> {
         let scope = &mut self.scope;

@@ -13,6 +13,7 @@ macro_rules! actions {
         jobs { $($job:ident($selection:expr) { $($job_parts:tt)* })* }
         immediate { $($immediate:ident { $($parts:tt)* })* }
         readings { $($reading:ident),* }
+        records { $($record:ident($declaration:expr)),* }
     ) => {
         enums! {
             #[derive(ToSchema)]
@@ -23,7 +24,7 @@ macro_rules! actions {
         enums! {
             /// What an operator did or read.
             #[derive(ToSchema)]
-            pub enum Act { $($job,)* $($immediate,)* $($reading),* }
+            pub enum Act { $($job,)* $($immediate,)* $($reading,)* $($record),* }
         }
 
         pub const ACTIONS: &[&Action] =
@@ -37,6 +38,7 @@ macro_rules! actions {
                     },)*
                     $(Self::$immediate => const { &Action { $($parts)* } },)*
                     $(Self::$reading)|* => &READ,
+                    $(Self::$record => $declaration,)*
                 }
             }
         }
@@ -97,9 +99,9 @@ actions! {
             label: "Apply",
             title: "Apply events",
             summary: "Apply events that are in review, held or failed, whatever the rules say",
-            consequence: "Applies events whatever the rules say. Each sets its entity's position, \
-                and the application is told of the change. A filter takes those in review, held or \
-                failed, unless it names a status.",
+            consequence: "Applies events whatever the rules say, and tells the application of any \
+                change. Newer events stand, except that a late event moves its entity back. A \
+                filter takes those in review, held or failed, unless it names a status.",
             is_grave: false,
         }
         Dismiss(events(Eligible::OpenOrUnknownState)) {
@@ -116,7 +118,8 @@ actions! {
             title: "Dismiss events",
             summary: "Set aside events that are in review, held, failed or of an unknown state",
             consequence: "Sets aside events that are in review, held, failed or of an unknown \
-                state. They stay on record, and the flags that they raised are lowered.",
+                state. They stay on record, and the flags that they raised are lowered. For an \
+                event that an operator applied, it takes that back.",
             is_grave: false,
         }
         SkipGap(GAPS) {
@@ -231,6 +234,41 @@ actions! {
                 in order and up to its latest, so that the application does not end on older data.",
             is_grave: false,
         }
+        Search(IN_BULK) {
+            name: "search",
+            role: Role::Reader,
+            parameters: &[SOURCE.required(), TEXT.required().written("TEXT"), FIELD, SINCE, UNTIL],
+            dry_run: None,
+            routes: &[route("/searches", "jobs", "search")],
+            command: Some("search"),
+            label: "Search payloads",
+            title: "Search payloads",
+            summary: "Find the payloads that hold a text, or a field's value",
+            consequence: "Reads a source's deliveries, entities, answers and effects, newest \
+                first. The audit log records that you searched and why, but not the text.",
+            is_grave: false,
+        }
+        ErasePerson(IN_BULK) {
+            name: "erase-person",
+            role: Role::Admin,
+            parameters: &[
+                SOURCE.required(),
+                KIND,
+                ENTITIES.saying("This entity and its children; repeat it for several"),
+                TEXT.saying("And whatever holds this text, such as an address. It is not kept"),
+                FIELD,
+            ],
+            dry_run: Some(WHAT_WOULD_BE_ERASED),
+            routes: &[route("/person-erasures", "entities", "erase_person")],
+            command: Some("erase-person"),
+            label: "Erase a person",
+            title: "Erase a person",
+            summary: "Erase entities with their children, and whatever holds a text",
+            consequence: "Erases the entity and its children for good, and every payload that \
+                holds the text, unreadable and unknown ones too. An entity whose data holds the \
+                text is erased whole. It always begins with a dry run.",
+            is_grave: true,
+        }
     }
 
     immediate {
@@ -323,21 +361,43 @@ actions! {
                 SOURCE.required().written("SOURCE"),
                 KIND.required().written("KIND"),
                 ENTITY.required().written("ID"),
+                IF_VERSION,
             ],
-            dry_run: None,
+            dry_run: Some(WHAT_WOULD_BE_ERASED),
             routes: &[route("/erasures", "entities", "erase")],
             command: Some("erase"),
             label: "Erase",
             title: "Erase an entity",
             summary: "Remove one entity's payloads, data, effect bodies and answers",
             consequence: "Removes its payloads, data, effect bodies and answers for good, and the \
-                raw body of any batch that it shared. Its keys and position stay, so that a retry \
-                does not bring the data back.",
+                raw body of any batch that it shared. It stays erased until a newer event comes, \
+                or an admin lifts that.",
             is_grave: true,
+        }
+        LiftErasure {
+            name: "lift-erasure",
+            role: Role::Admin,
+            scope: ActionScope::Erasure,
+            parameters: &[
+                SOURCE.required().written("SOURCE"),
+                KIND.required().written("KIND"),
+                ENTITY.required().written("ID"),
+            ],
+            dry_run: None,
+            routes: &[route("/erasures/lift", "entities", "lift_erasure")],
+            command: Some("entities lift-erasure"),
+            label: "Lift the erasure",
+            title: "Lift an erasure",
+            summary: "Let fetches, imports and older events store an erased entity's data again",
+            consequence: "Lets fetches, imports and older events store its data again. Nothing \
+                comes back by itself.",
+            is_grave: false,
         }
     }
 
     readings { ReadDelivery, ReadEvent, ReadEntity, ReadEffect, ReadAttempts, ReadAnswer }
+
+    records { ErasureDone(Act::ErasePerson.declaration()), SignInFailed(&READ) }
 }
 
 /// It is audited as the job that it starts.
@@ -347,13 +407,13 @@ pub const RUN_FOR_REAL: Action = Action {
     scope: ActionScope::DryRun,
     parameters: &[JOB.required()],
     dry_run: None,
-    routes: &[],
-    command: None,
+    routes: &[route("/jobs/{id}/run", "jobs", "run_for_real")],
+    command: Some("jobs run"),
     label: "Run for real",
     title: "Run for real",
     summary: "Do what a dry run showed",
-    consequence: "Starts the job of this dry run again, with the same scope, and now keeps its \
-        changes.",
+    consequence: "Does what this dry run showed, once. What has changed since is left alone and \
+        reported, and under other rules nothing is done.",
     is_grave: false,
 };
 
@@ -373,12 +433,16 @@ const READ: Action = Action {
     is_grave: false,
 };
 
-const BEFORE_AND_AFTER: DryRun =
-    DryRun { label: "Dry run", help: "Show each entity before and after, and change nothing" };
+const BEFORE_AND_AFTER: DryRun = DryRun {
+    label: "Show the result",
+    help: "Show each entity before and after, and change nothing",
+};
 const WHAT_IS_MISSING: DryRun =
     DryRun { help: "Show what is missing, and change nothing", ..BEFORE_AND_AFTER };
 const WHAT_WOULD_BE_SENT: DryRun =
     DryRun { help: "Show what would be sent, and send nothing", ..BEFORE_AND_AFTER };
+const WHAT_WOULD_BE_ERASED: DryRun =
+    DryRun { help: "Show what would be erased, and erase nothing", ..BEFORE_AND_AFTER };
 const COUNT: DryRun = DryRun { label: "Count again", help: "Only count them" };
 
 /// These jobs find their subjects in ways of their own.
@@ -394,7 +458,7 @@ macro_rules! job_parameters {
     ($($more:expr),*) => {
         &[
             SOURCE.required(), KIND, ENTITIES, FLAG, EVENT_TYPE, EVENT_STATUS, EVENT_REASON,
-            SINCE, UNTIL, $($more),*
+            SINCE, UNTIL, IF_VERSION, $($more),*
         ]
     };
 }
@@ -404,9 +468,9 @@ const ONE_EVENT_OR_MANY: &[Parameter] = job_parameters![EVENT.written("EVENT")];
 const UNDER_ANY_RULES: &[Parameter] =
     job_parameters![EVENT, HANDLER_VERSION.or("The present rules")];
 const ONE_DESTINATION: &[Parameter] =
-    &[DESTINATION.required().written("NAME").saying("As the settings name it")];
+    &[DESTINATION.required().written("NAME").saying("As the settings name it"), IF_VERSION];
 
-const fn effects(unset_status: &'static str) -> [Parameter; 8] {
+const fn effects(unset_status: &'static str) -> [Parameter; 9] {
     [
         EFFECTS,
         DESTINATION,
@@ -416,6 +480,7 @@ const fn effects(unset_status: &'static str) -> [Parameter; 8] {
         EFFECT_TYPE,
         SINCE,
         UNTIL,
+        AS_OF,
     ]
 }
 

@@ -49,6 +49,17 @@ impl JobAction {
     pub fn lists(self) -> bool {
         matches!(self, Self::CatchUp | Self::Import)
     }
+
+    /// Whether it finds its subjects by reading the source's payloads.
+    pub fn searches(self) -> bool {
+        matches!(self, Self::Search | Self::ErasePerson)
+    }
+
+    /// Whether it takes each entity as it is when its turn comes, so that a change since its dry
+    /// run is no surprise.
+    pub fn follows_changes(self) -> bool {
+        matches!(self, Self::Reconcile | Self::Seed | Self::Resend)
+    }
 }
 
 impl From<Act> for &'static Action {
@@ -73,6 +84,8 @@ pub enum ActionScope {
     DryRun,
     /// All that is stored of one entity.
     Entity,
+    /// An entity that is erased.
+    Erasure,
     Payload,
 }
 
@@ -134,8 +147,10 @@ pub enum Eligible {
     /// Those that were decided and not applied. A dismissal stands, unless the scope asks for just
     /// those.
     Unapplied,
-    /// Open ones, and ignored ones too if the scope names an event or a status.
+    /// Open ones, and ignored ones too if the scope names an event or a status. An applied one
+    /// that is named counts if an operator has applied another since.
     OpenOrNamed,
+    /// And one that is named, if an operator had applied it.
     OpenOrUnknownState,
     All,
     /// The job is about entities. Events only narrow them down.

@@ -36,6 +36,8 @@ pub enum Input {
     Switch,
     /// A file that the command uploads. The request only says that one follows.
     File,
+    /// What the operator was shown. A form carries it unseen.
+    Guard,
 }
 
 fn all<W: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {
@@ -45,7 +47,7 @@ fn all<W: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {
 impl Parameter {
     /// Whether it chooses what the action is about, and not how it is done.
     pub fn narrows(&self) -> bool {
-        !matches!(self.input, Input::HandlerVersion | Input::Switch)
+        !matches!(self.input, Input::HandlerVersion | Input::Switch | Input::Guard)
     }
 
     pub(super) const fn required(self) -> Self {
@@ -117,5 +119,13 @@ parameters! {
         "Tell the destinations of each change";
     NEW_KEYS: "new_keys", "Under new idempotency keys", Input::Switch, "--new-keys",
         "Under new idempotency keys, for an application that remembers the old ones";
+    TEXT: "text", "Text", Input::Text, "--text TEXT",
+        "What to find, in any letter case. It is not kept";
+    FIELD: "field", "Only as the whole value of this field", Input::Text, "--field FIELD",
+        "Only as the whole value of this field, such as email or /data/object/email";
+    IF_VERSION: "if_version", "Version", Input::Guard, "--if-version VERSION",
+        "Only if it still has the version that you were shown";
+    AS_OF: "as_of", "As of", Input::Guard, "--as-of TIME",
+        "Only those that matched at this time, as a dry run gives it";
     JOB: "job_id", "Job", Input::Id, "ID", "As `hookrail jobs` lists it";
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::doubts::Doubts;
 use super::import::Imported;
@@ -13,8 +14,10 @@ use super::watermark::Watermark;
 use super::writes::Writes;
 use crate::enums::{Flag, Meaning, Order};
 use crate::event::Cause;
+use crate::json::Json;
 use crate::position::{Position, Scale};
 use crate::rules::Kind;
+use crate::search::Terms;
 
 /// Stored as JSON. A later release may add fields with defaults, and must read these as they are.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -101,6 +104,18 @@ impl Entity {
 
     pub fn values(&self) -> &BTreeMap<String, String> {
         &self.values
+    }
+
+    /// Whether anything that it remembers of its payloads holds these terms.
+    pub fn holds(&self, terms: &Terms) -> bool {
+        let parts = self.writes.all().flat_map(|write| write.data.iter().chain(&write.previous));
+        let mut texts = parts.map(Json::text).chain(self.values.values().map(String::as_str));
+        texts.any(|text| terms.is_in_part(text.as_bytes()))
+    }
+
+    /// The events whose data it remembers.
+    pub fn writers(&self) -> impl Iterator<Item = Uuid> {
+        self.writes.all().filter_map(|write| Some(write.event.as_ref()?.id))
     }
 
     /// In alphabetical order.

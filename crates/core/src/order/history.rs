@@ -69,6 +69,11 @@ impl<'a> History<'a> {
         self.follow_operator(event, step)
     }
 
+    pub fn uphold(&mut self, event: Event) -> Vec<Decided> {
+        let step = self.entity.uphold(self.kind, &event);
+        self.follow_operator(event, step)
+    }
+
     pub fn dismiss(&mut self, event: Event) -> Vec<Decided> {
         let step = self.entity.dismiss(self.kind, &event);
         self.follow_operator(event, step)

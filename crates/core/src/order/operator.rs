@@ -76,6 +76,38 @@ impl Entity {
         step
     }
 
+    /// Takes an event for true, and leaves newer ones standing. The newest is [applied](Self::apply).
+    /// An older one takes the place of what it disputed, and counts for what nothing has
+    /// overwritten since.
+    pub fn uphold(&mut self, kind: &Kind, event: &Event) -> Step {
+        let reading = &event.reading;
+        let is_older = |position: &Position| match kind.order {
+            Some(Order::State) => {
+                self.writes.tombstone().is_some()
+                    || kind.advances(reading.state.as_deref(), self.view().state.as_deref())
+            }
+            _ => Some(*position) < self.position(),
+        };
+        let position = kind.position_of(reading).filter(|_| self.is_comparable(kind));
+        let Some(position) = position.filter(|_| reading.meaning.writes()).filter(is_older) else {
+            return self.apply(kind, event);
+        };
+        let (before, mut step) = self.begin(kind);
+        self.writes.uphold(kind, position, Write::of(event));
+        if reading.meaning == Meaning::Delete {
+            self.last_delete = self.last_delete.max(Some(position));
+        }
+        step.position = Some(position);
+        step.ahead = self.fill_number(event, step.position);
+        step.outcome = Some(match self.writes.counts(event.id) {
+            true => Outcome::APPLIED.because("an operator applied it, under the newer events"),
+            false => Outcome::ignored(Reason::Superseded)
+                .because("an operator applied it, and newer events have overwritten it"),
+        });
+        self.finish(&before, &mut step, Some(event.cause()));
+        step
+    }
+
     /// Sets an event aside for good. In a sequence it still fills its number.
     pub fn dismiss(&mut self, kind: &Kind, event: &Event) -> Step {
         let (before, mut step) = self.begin(kind);
@@ -147,6 +179,17 @@ impl Entity {
         (self.doubts, self.ask) = (Default::default(), None);
         self.values.clear();
         self.untold.clear();
+    }
+
+    /// Whether an event is no newer than all that the entity has had. `None` if it has no position
+    /// to tell by.
+    pub fn has_passed(&self, kind: &Kind, event: &Event) -> Option<bool> {
+        let (reading, view) = (&event.reading, self.view());
+        let position = kind.position_of(reading).filter(|_| self.is_comparable(kind))?;
+        let highest = self.position().max(self.sequence.map(|sequence| sequence.highest))?;
+        let goes_on = (reading.meaning == Meaning::Delete && !view.deleted)
+            || kind.advances(view.state.as_deref(), reading.state.as_deref());
+        Some(position < highest || (position == highest && !goes_on))
     }
 
     /// Becomes `rebuilt`, an entity that took all this one's evidence anew. Revisions keep rising,

@@ -12,7 +12,7 @@ use super::group::{Group, agreed};
 use super::search::Budget;
 use super::tie::{self, Tie};
 use super::view::{View, Write};
-use crate::enums::Meaning;
+use crate::enums::{Meaning, Order};
 use crate::event::Cause;
 use crate::json::Json;
 use crate::limits;
@@ -142,6 +142,11 @@ impl Writes {
         is_taken
     }
 
+    /// Every write that is kept, whether it counts or not.
+    pub fn all(&self) -> impl Iterator<Item = &Write> {
+        self.groups.iter().flat_map(|group| group.members().chain(group.prior()))
+    }
+
     fn patches(&self) -> impl Iterator<Item = &Write> {
         self.groups.iter().flat_map(Group::members).filter(|write| !write.resets())
     }
@@ -165,6 +170,25 @@ impl Writes {
             older.members().for_each(|write| newest.note_prior(older.position, write));
         }
         self.settle(kind, position);
+    }
+
+    /// Makes this write the last word at its position. What else counts there is folded into it, so
+    /// that no later search of the tie can undo that.
+    pub fn uphold(&mut self, kind: &Kind, position: Position, write: Write) {
+        let mut members = Vec::new();
+        for group in self.groups.extract_if(.., |group| group.position == position) {
+            members.extend(group.agreed);
+        }
+        let is_tie = kind.is_ordered_by(Order::Timestamp);
+        members.retain(|it| it.event != write.event && (is_tie || it.rank() != write.rank()));
+        members.push(write.clone());
+        members.sort_by_key(Write::rank);
+        let view = View::default().after(&members);
+        let mut folded = Write::whole(view, write.event);
+        if !members.iter().any(Write::resets) {
+            folded.meaning = Meaning::Patch;
+        }
+        self.insert(kind, position, folded);
     }
 
     /// Takes a waiting event out of its tie.

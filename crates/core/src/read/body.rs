@@ -10,6 +10,7 @@ use percent_encoding::percent_decode;
 use serde_json::Value;
 
 use crate::json::{Json, JsonError};
+use crate::limits;
 use crate::request::Request;
 use crate::rules::TooManyItems;
 
@@ -114,6 +115,25 @@ pub fn unpack(request: &Request, max_body: usize) -> Result<Cow<'_, [u8]>, BodyE
         }
         _ => Err(BodyError::Unsupported("the only supported Content-Encoding is gzip")),
     }
+}
+
+/// A body for people to read, whatever is wrong with it.
+#[derive(Debug)]
+pub struct Readable {
+    pub text: String,
+    /// How that differs from the bytes that were sent.
+    pub changes: Vec<String>,
+}
+
+pub fn readable(request: &Request) -> Readable {
+    let bytes = unpack(request, limits::BODY_BYTES).unwrap_or(Cow::Borrowed(&request.body));
+    let (text, charset, is_damaged) = charset(request).unwrap_or(UTF_8).decode(&bytes);
+    let changes = [
+        matches!(bytes, Cow::Owned(_)).then(|| "unpacked from gzip".into()),
+        (charset != UTF_8).then(|| format!("decoded from {}", charset.name())),
+        is_damaged.then(|| format!("with \u{fffd} for bytes that are not {}", charset.name())),
+    ];
+    Readable { text: text.into(), changes: changes.into_iter().flatten().collect() }
 }
 
 pub(crate) fn media_type(request: &Request) -> Option<Mime> {

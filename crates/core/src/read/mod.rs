@@ -10,11 +10,12 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 pub use self::answer::{is_answer_for, read_answer, read_finding};
-pub use self::body::{BodyError, form_fields, is_form, parse_body, unpack};
+pub use self::body::{BodyError, Readable, form_fields, is_form, parse_body, readable, unpack};
 pub(crate) use self::body::{holds_form, media_type};
 pub(crate) use self::cloudevents::is_binary;
 pub(crate) use self::item::DEFAULT_TYPE;
 pub use self::item::{Identity, Item};
+use crate::enums::Reason;
 use crate::json::Json;
 use crate::limits;
 use crate::request::Request;
@@ -22,13 +23,15 @@ use crate::rules::{Binding, Rules};
 use crate::selector::SelectorInput;
 
 /// What a delivery holds.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Contents {
     /// The provider's own id for the delivery.
     pub delivery_id: Option<String>,
     pub items: Vec<Item>,
     /// Why a `reject` policy turned an event away. The others are in `items` all the same.
     pub rejection: Option<String>,
+    /// The types of those that it turned away because no kind takes them.
+    pub rejected_types: Vec<String>,
 }
 
 /// Reads a delivery. `max_body` limits its size once unpacked.
@@ -40,7 +43,7 @@ pub fn read(
 ) -> Result<Contents, BodyError> {
     let body = document(rules, request, max_body)?;
     let mut attached = 0;
-    let mut contents = Contents { delivery_id: None, items: Vec::new(), rejection: None };
+    let mut contents = Contents::default();
     for piece in rules.split.pieces(&body)? {
         let item = Item::read(rules, &piece, request, received_at);
         attached += item.payload.text().len().saturating_sub(piece.value.text().len());
@@ -50,7 +53,11 @@ pub fn read(
             )));
         }
         match item.rejection(rules) {
-            Some(rejection) => drop(contents.rejection.get_or_insert(rejection)),
+            Some(rejection) => {
+                contents.rejection.get_or_insert(rejection);
+                let is_unknown = item.reading.has_defect(Reason::UnknownType);
+                contents.rejected_types.extend(is_unknown.then_some(item.reading.event_type));
+            }
             None => contents.items.push(item),
         }
     }

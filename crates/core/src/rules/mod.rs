@@ -75,6 +75,18 @@ impl Rules {
             .map(|(name, kind)| (name.as_str(), kind))
     }
 
+    /// Whether `earlier` rules may have given an event of this kind to another entity, or to none.
+    pub fn identifies_otherwise(&self, earlier: &Rules, kind: &str) -> bool {
+        let identity = |rules: &Rules| {
+            let kind = rules.entities.get(kind).map(|kind| {
+                let own_ids: Vec<_> = kind.rules.values().flat_map(|rule| &rule.id).collect();
+                (&kind.types, &kind.id, own_ids)
+            });
+            serde_json::to_value((&rules.split, &rules.json_field, &rules.event_type, kind)).ok()
+        };
+        identity(self) != identity(earlier)
+    }
+
     /// The kinds whose positions under `earlier` rules cannot be compared with those read now.
     pub fn reordered_since<'a>(&'a self, earlier: &'a Rules) -> impl Iterator<Item = &'a str> {
         let reordered = |(name, kind): &(&String, &Kind)| {

@@ -6,18 +6,18 @@ use hookrail_store::audit::Act;
 use hookrail_store::reports::audit::{AuditEntry, AuditFilter};
 
 use super::options::{Pages, Period, word};
-use super::output::{at, maybe, table};
+use super::output::{at, joined, maybe, table};
 use super::{Run, Session};
 
 #[derive(Args)]
 pub struct Audit {
-    /// By the token of this name
+    /// By the token or the person of this name
     #[arg(long)]
     actor: Option<String>,
     /// Of this action
     #[arg(long, value_parser = word::<Act>())]
     action: Option<Act>,
-    /// On this id, destination, or SOURCE/KIND/ID
+    /// On this id or destination, or about this entity: its id, or SOURCE/KIND/ID
     #[arg(long)]
     target: Option<String>,
     #[command(flatten)]
@@ -37,21 +37,17 @@ impl Run for Audit {
                 entry.id.to_string(),
                 at(entry.at),
                 entry.actor.clone(),
-                format!("{}{}", entry.action, if is_dry_run(entry) { " (dry run)" } else { "" }),
+                format!("{}{}", entry.action, if entry.is_dry_run() { " (dry run)" } else { "" }),
                 entry.target.clone(),
                 maybe(&entry.reason),
+                joined(&entry.entities),
             ]
         };
         out.list(&page, "entries", |entries| {
-            table(["ID", "AT", "ACTOR", "ACTION", "TARGET", "REASON"], entries.iter().map(row))
+            table(
+                ["ID", "AT", "ACTOR", "ACTION", "TARGET", "REASON", "ENTITIES"],
+                entries.iter().map(row),
+            )
         })
     }
-}
-
-fn is_dry_run(entry: &AuditEntry) -> bool {
-    entry
-        .detail
-        .as_ref()
-        .and_then(|detail| detail.get("dry_run"))
-        .is_some_and(|value| value.text() == "true")
 }

@@ -32,6 +32,7 @@ pub fn list(destinations: &[Destination]) -> String {
         [
             destination.name.clone(),
             state,
+            destination.version.clone(),
             destination.effects.pending.to_string(),
             span(destination.effect_age_seconds),
             destination.effects.dead.to_string(),
@@ -48,6 +49,7 @@ pub fn list(destinations: &[Destination]) -> String {
     let header = [
         "DESTINATION",
         "STATE",
+        "VERSION",
         "PENDING",
         "OLDEST",
         "DEAD",

@@ -99,7 +99,13 @@ pub(super) async fn retry_or_skip(
     let counted: BulkResult = api.post(path, &request).await?;
     if dry_run {
         return out.show(&counted, |counted| {
-            format!("Effects that match: {}. Nothing was changed.", counted.remaining)
+            let as_of = maybe(&counted.as_of);
+            format!(
+                "Effects that match: {}. Nothing was changed.\n{}\nTo take no others, run this \
+                 again with --as-of {as_of} in place of --dry-run.",
+                counted.remaining,
+                counted.explanation(action).join("\n"),
+            )
         });
     }
     anyhow::ensure!(
@@ -110,33 +116,18 @@ pub(super) async fn retry_or_skip(
     let (mut progress, mut sum) = (Progress::new(), BulkResult::default());
     request.dry_run = false;
     loop {
-        let step: BulkResult = api.post(path, &request).await?;
-        (sum.changed, sum.left_alone) =
-            (sum.changed + step.changed, sum.left_alone + step.left_alone);
-        sum.in_flight += step.in_flight;
-        let done = (sum.changed + sum.left_alone + sum.in_flight) as u64;
+        sum = sum.and(api.post(path, &request).await?);
+        let done = counted.remaining.saturating_sub(sum.remaining).max(0).unsigned_abs();
         progress.show(done, Some(counted.remaining.unsigned_abs()), "effects");
-        request.cursor = step.next;
+        request.cursor = sum.next;
         if request.cursor.is_none() {
             break;
         }
     }
     drop(progress);
-    out.show(&sum, |&BulkResult { changed, left_alone, in_flight, .. }| {
-        let mut text = format!("{past}: {changed}.");
-        if left_alone > 0 {
-            text += &format!(
-                " Left alone, because a later change has overtaken them or they \
-                    were just delivered: {left_alone}."
-            );
-        }
-        if in_flight > 0 {
-            text += &format!(
-                " Being sent, and not skipped: {in_flight}. Pause the \
-                    destination, and skip again."
-            );
-        }
-        text
+    out.show(&sum, |sum| {
+        let caveats = sum.explanation(action).split_off(1);
+        format!("{past}: {}. {}", sum.changed, caveats.join(" "))
     })
 }
 

@@ -36,6 +36,9 @@ pub struct Entities {
     /// With any flag
     #[arg(long)]
     flagged: bool,
+    /// The latest changed first
+    #[arg(long)]
+    latest: bool,
     #[command(flatten)]
     pages: Pages,
 }
@@ -78,7 +81,7 @@ struct Named {
 
 impl Run for Entities {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
-        let Self { command, source, kind, id, state, flag, flagged, pages } = self;
+        let Self { command, source, kind, id, state, flag, flagged, latest, pages } = self;
         match command {
             None => {
                 let filter = EntityFilter {
@@ -88,6 +91,7 @@ impl Run for Entities {
                     state,
                     flag,
                     flagged: flagged.then_some(true),
+                    latest: latest.then_some(true),
                 };
                 out.list(&api.list(&["entities"], &filter, &pages).await?, "entities", list)
             }
@@ -156,6 +160,8 @@ fn history(history: &History) -> String {
                 ("flags", joined(&entity.flags)),
                 ("awaits number", maybe(&history.awaits)),
                 ("updated", at(entity.updated_at)),
+                ("version", entity.version.clone()),
+                ("erased", maybe(&entity.erased_at.map(at))),
                 ("history", maybe(&entity.history_purged.then_some("partly purged or erased"))),
             ])
         });
@@ -214,10 +220,15 @@ fn evidence(pieces: &[Evidence]) -> String {
             at(piece.at),
             evidence_type.to_string(),
             maybe(&answer),
+            maybe(&piece.position),
+            maybe(&piece.state),
             maybe(event_id),
             maybe(requested_by),
-            maybe(reason),
+            joined(reason.iter().chain(&piece.error)),
         ]
     };
-    table(["ID", "AT", "TYPE", "ANSWER", "EVENT", "BY", "REASON"], pieces.iter().map(row))
+    table(
+        ["ID", "AT", "TYPE", "ANSWER", "POSITION", "STATE", "EVENT", "BY", "REASON"],
+        pieces.iter().map(row),
+    )
 }

@@ -144,6 +144,7 @@ fn detail(EventDetail { event, deliveries, decisions, effects }: &EventDetail) -
         ("origin", event.origin.to_string()),
         ("received", at(event.received_at)),
         ("occurred", maybe_at(event.occurred_at)),
+        ("version", event.version.clone()),
         ("payload", maybe(&event.erased.then_some("erased"))),
     ]);
     let decisions = section("Decisions", decisions, |decisions| {

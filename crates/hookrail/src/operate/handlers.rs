@@ -6,7 +6,7 @@ use hookrail_admin::service::Items;
 use hookrail_store::reports::handlers::HandlerVersion;
 
 use super::options::NO_QUERY;
-use super::output::{at, lines, maybe, table};
+use super::output::{at, lines, maybe, maybe_at, table};
 use super::{Run, Session};
 
 #[derive(Args)]
@@ -36,10 +36,14 @@ impl Run for Handlers {
                         handler.source.clone(),
                         handler.version.clone(),
                         at(handler.created_at),
+                        maybe_at(handler.in_use_since),
                         maybe(&handler.current.then_some("current")),
                     ]
                 };
-                table(["SOURCE", "VERSION", "FIRST SEEN", ""], handlers.items.iter().map(row))
+                table(
+                    ["SOURCE", "VERSION", "FIRST SEEN", "TAKEN INTO USE", ""],
+                    handlers.items.iter().map(row),
+                )
             },
         )
     }

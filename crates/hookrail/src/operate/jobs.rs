@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use hookrail_core::action::JobAction;
 use hookrail_store::jobs::{ItemResult, Job, JobStatus, Phase, Summary};
 use hookrail_store::reports::Page;
-use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
+use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem, JobMatch};
 use uuid::Uuid;
 
 use super::client::Away;
@@ -15,7 +15,7 @@ use super::options::{NO_QUERY, Pages, word};
 use super::output::{
     Progress, at, entity, fields, joined, maybe, maybe_at, outcome, section, table,
 };
-use super::{Run, Session};
+use super::{Run, Session, erase};
 use crate::terminal::plain;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -56,6 +56,12 @@ enum Command {
         #[command(flatten)]
         pages: Pages,
     },
+    /// List the payloads that a search or an erasure has found
+    Matches {
+        id: Uuid,
+        #[command(flatten)]
+        pages: Pages,
+    },
 }
 
 impl Run for Jobs {
@@ -72,6 +78,9 @@ impl Run for Jobs {
             Some(Command::Follow { id }) => follow(session, read(session, id).await?).await,
             Some(Command::Items { id, result, pages }) => {
                 out.list(&read_items(session, id, result, &pages).await?, "items", items)
+            }
+            Some(Command::Matches { id, pages }) => {
+                out.list(&read_matches(session, id, &pages).await?, "matches", matches)
             }
         }
     }
@@ -90,32 +99,55 @@ async fn read_items(
     session.api.list(&["jobs", &id.to_string(), "items"], &ItemFilter { result }, pages).await
 }
 
+async fn read_matches(session: &Session, id: Uuid, pages: &Pages) -> Result<Page<JobMatch>> {
+    session.api.list(&["jobs", &id.to_string(), "matches"], NO_QUERY, pages).await
+}
+
+/// Follows a new job, or only prints it.
+pub async fn report(session: &Session, job: Job, follows: bool) -> Result<()> {
+    if follows { follow(session, job).await } else { session.out.show(&job, summary) }
+}
+
+/// An ended job, with the first of what it has changed or found.
+pub async fn outcome_in_words(session: &Session, job: &Job) -> Result<String> {
+    let (id, first) = (job.id, Pages::first(SAMPLE));
+    let (table, rest) = if job.action == JobAction::Search {
+        let found = read_matches(session, id, &first).await?;
+        (section("Matches", &found.items, matches), found.next.map(|_| "matches"))
+    } else {
+        let mut sample = Vec::new();
+        for result in [ItemResult::Changed, ItemResult::Skipped] {
+            sample.extend(read_items(session, id, Some(result), &first).await?.items);
+        }
+        let has_more = job.changed + job.skipped > sample.len() as i64;
+        (section("Entities", &sample, items), has_more.then_some("items"))
+    };
+    let last_words = match job.action {
+        _ if job.status != JobStatus::Done || job.total > 0 => {
+            maybe(&rest.map(|list| format!("\nFor all of them: hookrail jobs {list} {id} --all")))
+        }
+        JobAction::CatchUp => "\nNothing was missing.".into(),
+        JobAction::Import => "\nThere was no object to take.".into(),
+        JobAction::Search | JobAction::ErasePerson => "\nNothing was found.".into(),
+        _ => "\nNothing in this scope was in a state for it.".into(),
+    };
+    Ok(summary(job) + &table + &last_words)
+}
+
 /// Fails unless the job ends `done`.
 pub async fn follow(session: &Session, job: Job) -> Result<()> {
-    let job = if job.status == JobStatus::Running { wait(session, job).await? } else { job };
-    let mut sample = Vec::new();
-    for (result, count) in [(ItemResult::Changed, job.changed), (ItemResult::Skipped, job.skipped)]
-    {
-        if count > 0 && !session.out.json {
-            sample.extend(
-                read_items(session, job.id, Some(result), &Pages::first(SAMPLE)).await?.items,
-            );
-        }
+    let job = wait(session, job).await?;
+    let mut text = String::new();
+    if !session.out.json {
+        text = outcome_in_words(session, &job).await?;
     }
-    let last_words = if job.status == JobStatus::Done && job.total == 0 {
-        match job.action {
-            JobAction::CatchUp => "\nNothing was missing.".into(),
-            JobAction::Import => "\nThere was no object to take.".into(),
-            _ => "\nNothing in this scope was in a state for it.".into(),
-        }
-    } else if job.changed + job.skipped > sample.len() as i64 {
-        format!("\nFor all of them: hookrail jobs items {} --all", job.id)
-    } else {
-        String::new()
-    };
-    session
-        .out
-        .show(&job, |job| summary(job) + &section("Entities", &sample, items) + &last_words)?;
+    if job.awaits_real_run() && job.changed > 0 {
+        text += &format!(
+            "\nNothing was changed. To do exactly this: hookrail jobs run {} --reason WHY",
+            job.id
+        );
+    }
+    session.out.show(&job, |_| text)?;
     match job.status {
         JobStatus::Failed => bail!("the job failed: {}", plain(&maybe(&job.error))),
         JobStatus::Cancelled => bail!("the job was cancelled"),
@@ -123,7 +155,10 @@ pub async fn follow(session: &Session, job: Job) -> Result<()> {
     }
 }
 
-async fn wait(session: &Session, mut job: Job) -> Result<Job> {
+pub async fn wait(session: &Session, mut job: Job) -> Result<Job> {
+    if job.status != JobStatus::Running {
+        return Ok(job);
+    }
     eprintln!(
         "Workers are carrying out job {0}. Ctrl-C leaves it running; to stop it: hookrail jobs \
          cancel {0}",
@@ -135,6 +170,9 @@ async fn wait(session: &Session, mut job: Job) -> Result<Job> {
         let mut words = match job.phase {
             Phase::Working => format!("{changed} changed, {skipped} skipped"),
             _ if job.action.lists() && listed > 0 => format!("taken, of {listed} read so far"),
+            _ if job.percent.is_some() => {
+                format!("done; {} found in {}% of the source", job.total, maybe(&job.percent))
+            }
             _ if job.total == 0 => "waiting for a worker to list the scope".into(),
             _ => format!("listing the scope: {} so far", job.total),
         };
@@ -162,6 +200,7 @@ pub fn summary(job: &Job) -> String {
         JobAction::CatchUp => {
             ("events", format!("{} listed, {changed} had not arrived", job.listed))
         }
+        JobAction::Search => ("matches", format!("{total} among {} records read", job.listed)),
         JobAction::Seed | JobAction::Resend => {
             let verb = if job.dry_run { "would be" } else { "are" };
             (
@@ -182,9 +221,15 @@ pub fn summary(job: &Job) -> String {
         ("handler", job.handler_version.clone()),
         ("requested", format!("{} by {}: {}", at(job.created_at), job.requested_by, job.reason)),
         ("status", job.status.to_string()),
-        ("error", maybe(&job.error)),
+        (if job.status == JobStatus::Done { "note" } else { "error" }, maybe(&job.error)),
         ("finished", maybe_at(job.finished_at)),
         counts,
+        (
+            if job.dry_run { "would erase" } else { "erased" },
+            maybe(&job.erased.as_ref().map(erase::counts)),
+        ),
+        ("its dry run", maybe(&job.scope.shown_by)),
+        ("its real run", maybe(&job.real_run)),
     ])
 }
 
@@ -237,7 +282,11 @@ fn items(items: &[JobItem]) -> String {
         let [before, after] =
             [&item.before, &item.after].map(|summary| maybe(&summary.as_ref().map(describe)));
         [
-            item.event_id.map_or_else(|| entity(&item.entity), |id| format!("event {id}")),
+            match (item.event_id, item.delivery_id) {
+                (Some(id), _) => format!("event {id}"),
+                (_, Some(id)) => format!("delivery {id}"),
+                _ => entity(&item.entity),
+            },
             maybe(&item.result),
             before,
             after,
@@ -245,4 +294,12 @@ fn items(items: &[JobItem]) -> String {
         ]
     };
     table(["ENTITY", "RESULT", "BEFORE", "AFTER", "NOTE"], items.iter().map(row))
+}
+
+fn matches(matches: &[JobMatch]) -> String {
+    let row = |found: &JobMatch| {
+        let JobMatch { place, id, what, at, .. } = found;
+        [maybe_at(*at), place.to_string(), maybe(id), entity(&found.entity), maybe(what)]
+    };
+    table(["AT", "IN", "ID", "ENTITY", "WHAT"], matches.iter().map(row))
 }

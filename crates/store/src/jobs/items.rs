@@ -15,13 +15,23 @@ use crate::sql::{Bytea, Params, Record, batch, column, record, stored_enums, sto
 use crate::{Result, Tx};
 
 /// How many rows one step of listing looks at.
-const PAGE: usize = 5000;
+pub(super) const PAGE: usize = 5000;
 
 enums! {
     #[derive(utoipa::ToSchema)]
     pub enum ItemResult { Changed, Unchanged, Skipped }
 }
-stored_enums!(ItemResult);
+
+enums! {
+    /// An item that listing the scope did not give.
+    pub enum ItemRole {
+        /// One that gave no event.
+        Delivery,
+        /// An entity that events have moved to.
+        Target,
+    }
+}
+stored_enums!(ItemResult, ItemRole);
 
 /// An entity without its data, for a job's report.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -34,6 +44,19 @@ pub struct Summary {
 }
 
 stored_json!(Summary);
+
+impl Summary {
+    /// Whether an entity is otherwise than it was, for the application or for an operator. Other
+    /// rules may give the same content another position.
+    pub fn differs(before: Option<&Self>, after: Option<&Self>) -> bool {
+        let shown = |it: &Self| Self { position: None, ..it.clone() };
+        before.map(shown) != after.map(shown)
+    }
+
+    pub(super) fn stored(summary: Option<&Self>) -> Option<Bytea> {
+        summary.and_then(|summary| serde_json::to_vec(summary).ok()).map(Bytea)
+    }
+}
 
 impl From<&Entity> for Summary {
     fn from(entity: &Entity) -> Self {
@@ -60,6 +83,9 @@ record! {
         pub note: Option<String>,
         pub before: Option<Summary>,
         pub after: Option<Summary>,
+        pub role: Option<ItemRole>,
+        /// The subject's version that a dry run saw, or that its real run expects.
+        pub version: Option<String>,
     }
 }
 
@@ -74,6 +100,8 @@ impl Item {
             note: None,
             before: None,
             after: None,
+            role: None,
+            version: None,
         }
     }
 
@@ -83,15 +111,16 @@ impl Item {
     }
 
     fn row(&self) -> ItemRow<'_> {
-        let json = |summary: &Summary| serde_json::to_vec(summary).ok().map(Bytea);
         ItemRow {
             subject: self.subject,
             kind: self.kind.as_deref(),
             entity_id: self.entity_id.as_deref(),
             result: self.result,
             note: self.note.as_deref(),
-            before: self.before.as_ref().and_then(json),
-            after: self.after.as_ref().and_then(json),
+            before: Summary::stored(self.before.as_ref()),
+            after: Summary::stored(self.after.as_ref()),
+            role: self.role,
+            version: self.version.as_deref(),
         }
     }
 }
@@ -105,6 +134,8 @@ batch! {
         note: Option<&'a str>,
         before: Option<Bytea>,
         after: Option<Bytea>,
+        role: Option<ItemRole>,
+        version: Option<&'a str>,
     }
 }
 
@@ -248,13 +279,21 @@ pub async fn finish_items(tx: &mut Tx, job: Uuid, items: &[Item]) -> Result<()> 
     let params = Params::new().one(job).batch("new", items.iter().map(Item::row));
     let sql = "
         with finished as (
-            insert into job_items (job_id, subject, kind, entity_id, result, note, before, after)
-            select $1, subject, kind, entity_id, result, note, before, after from $new
+            insert into job_items (
+                job_id, subject, kind, entity_id, result, note, before, after, role, version)
+            select $1, subject, kind, entity_id, result, note, before, after, role, version
+            from $new
             on conflict (job_id, subject) do update
             set kind = excluded.kind, entity_id = excluded.entity_id, result = excluded.result,
-                note = excluded.note, before = excluded.before, after = excluded.after
+                note = excluded.note, before = excluded.before, after = excluded.after,
+                version = excluded.version
             where job_items.result is null
-            returning result, xmax = 0 as unlisted
+            returning subject, result, xmax = 0 as unlisted
+        ), audited as (
+            insert into audited_subjects (subject, entry)
+            select subject, audit_entry from finished, jobs
+            where id = $1 and result = 'changed' and not dry_run and audit_entry is not null
+            on conflict do nothing
         )
         update jobs set (total, done, changed, skipped) = (
             select total + count(*) filter (where unlisted), done + count(*),

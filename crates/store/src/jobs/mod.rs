@@ -7,18 +7,25 @@
 //! [`Job`] is the operator API's answer, and [`RunningJob`] is the row that workers go by.
 
 mod items;
+mod matches;
+mod moves;
 mod running;
 mod scope;
+mod shown;
 mod upload;
 
 pub use hookrail_core::action::JobAction as Action;
 use hookrail_core::enums;
+use hookrail_core::search::Terms;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-pub use self::items::{Item, ItemResult, Summary, finish_items};
+pub use self::items::{Item, ItemResult, ItemRole, Summary, finish_items};
+pub use self::matches::{ErasureCounts, Match, Place};
+pub use self::moves::Move;
 pub use self::running::RunningJob;
 pub use self::scope::Scope;
+pub use self::shown::{DryRun, lock_dry_run, set_real_run};
 pub use self::upload::upload;
 use crate::sql::{Bytea, Params, stored_enums};
 use crate::sql::{Record, record};
@@ -85,13 +92,30 @@ record! {
         pub changed: i64,
         /// Left alone, for a reason that the item gives.
         pub skipped: i64,
-        /// How many items it has read, of the provider's lists or of a file.
+        /// How many items it has read: of the provider's lists, of a file, or in a search.
         #[serde(default)]
         pub listed: i64,
         /// Why it has failed. While it runs, why its last call to the provider did.
         pub error: Option<String>,
         pub created_at: Timestamp,
         pub finished_at: Option<Timestamp>,
+        /// Of a dry run: the job that has carried it out.
+        #[serde(default)]
+        pub real_run: Option<Uuid>,
+        /// How much of the source a search or an erasure has read.
+        #[serde(default)]
+        pub percent: Option<i32>,
+        /// What an erasure has removed so far, or would.
+        #[serde(default)]
+        pub erased: Option<ErasureCounts>,
+    }
+}
+
+impl Job {
+    /// It is a dry run that can be carried out.
+    pub fn awaits_real_run(&self) -> bool {
+        let is_shown = self.dry_run && self.status == JobStatus::Done;
+        is_shown && self.real_run.is_none() && !self.scope.from_file
     }
 }
 
@@ -129,10 +153,27 @@ pub async fn create(tx: &mut Tx, job: &NewJob) -> Result<Uuid> {
     Ok(id)
 }
 
+/// What only the store needs to know of a new job.
+#[derive(Debug, Clone, Copy)]
+pub struct Background<'a> {
+    pub audit_entry: i64,
+    /// Its source's handler version now, whichever it runs under.
+    pub present_version: &'a str,
+    pub terms: Option<&'a Terms>,
+}
+
+pub async fn set_background(tx: &mut Tx, id: Uuid, background: Background<'_>) -> Result<()> {
+    let Background { audit_entry, present_version, terms } = background;
+    let terms = terms.map(serde_json::to_vec).transpose()?.map(Bytea);
+    let sql = "update jobs set audit_entry = $2, present_version = $3, terms = $4 where id = $1";
+    let params = Params::new().one(id).one(audit_entry).one(present_version).one(terms);
+    tx.run(sql, params).await.map(drop)
+}
+
 /// Ends a running job. What it has done stays done. False if it was not running.
 pub async fn end(tx: &mut Tx, id: Uuid, status: JobStatus, error: Option<&str>) -> Result<bool> {
     let sql = "
-        update jobs set status = $2, error = $3, finished_at = now()
+        update jobs set status = $2, error = $3, finished_at = now(), terms = null
         where id = $1 and status = 'running'";
     let has_ended = tx.run(sql, Params::new().one(id).one(status).one(error)).await? > 0;
     // So that a worker removes what it has listed.

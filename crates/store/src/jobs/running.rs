@@ -4,6 +4,7 @@ use hookrail_core::action::Eligible;
 use uuid::Uuid;
 
 use super::{Action, Phase, Scope};
+use crate::evidence::{is_operators, is_overruled};
 use crate::sql::{Params, Record, Row, record};
 use crate::{Result, Tx, ids, strict};
 
@@ -52,12 +53,13 @@ impl RunningJob {
         Ok(Self { scope, ..Self::from_row(row)? })
     }
 
-    /// The ids from and before which events are in scope. Those received after the request are not.
-    pub(crate) fn id_range(&self) -> (Uuid, Uuid) {
-        let scope = &self.scope;
+    /// The ids from and before which events are in scope. Those received after the request, or
+    /// after its dry run's, are not.
+    pub fn id_range(&self) -> (Uuid, Uuid) {
+        let (scope, asked) = (&self.scope, self.scope.shown_by.unwrap_or(self.id));
         (
             scope.since.map_or(Uuid::nil(), ids::first_at),
-            scope.until.map_or(self.id, ids::first_at).min(self.id),
+            scope.until.map_or(asked, ids::first_at).min(asked),
         )
     }
 
@@ -65,7 +67,6 @@ impl RunningJob {
     /// because the job's own work changes flags.
     pub(crate) fn event_condition(&self) -> (String, Params<'_>) {
         let scope = &self.scope;
-        let named = scope.event_id.is_some() || scope.status.is_some();
         let open = "e.status in ('review', 'held', 'failed')";
         let eligible = match self.action.selection().events {
             Eligible::Unapplied if scope.event_id.is_some() || scope.reason.is_some() => {
@@ -75,11 +76,18 @@ impl RunningJob {
                 "e.status not in ('applied', 'pending') and e.reason is distinct from 'dismissed'"
                     .into()
             }
-            Eligible::OpenOrNamed if named => "e.status not in ('applied', 'pending')".into(),
-            Eligible::OpenOrNamed => open.into(),
-            Eligible::OpenOrUnknownState => {
-                format!("({open} or e.status = 'ignored' and e.reason = 'unknown_state')")
+            Eligible::OpenOrNamed if scope.event_id.is_some() => {
+                format!("(e.status not in ('applied', 'pending') or {})", is_overruled("e"))
             }
+            Eligible::OpenOrNamed if scope.status.is_some() => {
+                "e.status not in ('applied', 'pending')".into()
+            }
+            Eligible::OpenOrNamed => open.into(),
+            Eligible::OpenOrUnknownState => format!(
+                "({open} or e.status = 'ignored' and e.reason = 'unknown_state'
+                  or $6 is not null and {})",
+                is_operators("e")
+            ),
             Eligible::All => "true".into(),
             Eligible::OfEntities => "e.entity_id is not null".into(),
         };

@@ -38,17 +38,37 @@ pub struct Scope {
     pub effects: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub new_keys: bool,
+    /// The dry run that it carries out. It takes only what that showed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown_by: Option<Uuid>,
+    /// The version that its one entity or event must have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub if_version: Option<String>,
+    /// A search or an erasure is for a text, which is not shown and not kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_text: bool,
+    /// The field that must have that text as its value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// An erasure takes only what earlier rules have left of its entity under other names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_copies: bool,
 }
 
 stored_json!(Scope);
 
 impl Scope {
+    /// Without what ties it to what an operator saw.
+    pub fn unguarded(&self) -> Self {
+        Self { shown_by: None, if_version: None, ..self.clone() }
+    }
+
     pub(super) fn is_only_time(&self) -> bool {
-        *self == Self { since: self.since, until: self.until, ..Self::default() }
+        self.unguarded() == Self { since: self.since, until: self.until, ..Self::default() }
     }
 
     pub(super) fn is_about_events(&self) -> bool {
-        *self
+        self.unguarded()
             != Self {
                 kind: self.kind.clone(),
                 entity_ids: self.entity_ids.clone(),

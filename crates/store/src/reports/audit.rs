@@ -17,7 +17,7 @@ record! {
     pub struct AuditEntry {
         pub id: i64,
         pub at: Timestamp,
-        /// The name of the token.
+        /// The name of the token, or of the person.
         pub actor: String,
         pub action: Act,
         /// An id, a destination's name, or `SOURCE/KIND/ID`.
@@ -26,6 +26,16 @@ record! {
         /// The scope of a job or of a bulk action, or an erasure's counts.
         #[schema(value_type = Option<Object>)]
         pub detail: Option<Json>,
+        /// Up to three of the entities that it is about, each as `SOURCE/KIND/ID`.
+        #[serde(default)]
+        pub entities: Vec<String>,
+    }
+}
+
+impl AuditEntry {
+    pub fn is_dry_run(&self) -> bool {
+        let said = self.detail.as_ref().and_then(|detail| detail.get("dry_run"));
+        said.is_some_and(|value| value.text() == "true")
     }
 }
 
@@ -35,6 +45,7 @@ record! {
 pub struct AuditFilter {
     pub actor: Option<String>,
     pub action: Option<Act>,
+    /// A target, or an entity that the entries are about: its id, or `SOURCE/KIND/ID`.
     pub target: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -46,12 +57,28 @@ pub async fn list(
     filter: &AuditFilter,
     paging: Paging<i64>,
 ) -> Result<Page<AuditEntry>> {
-    Search::newest_first("audit_log", paging.after)
+    let columns = "
+        t.*, array(select (select source || '/' || kind || '/' || id from entities
+                           where subject = a.subject) as name
+                   from audited_subjects as a where entry = t.id
+                   and exists (select from entities where subject = a.subject offset 0) limit 3)
+             as entities";
+    search(filter, paging.after).page(store, columns, paging.limit).await
+}
+
+pub(super) fn search(filter: &AuditFilter, before: Option<i64>) -> Search<'_> {
+    let named = "
+        from entities where id in (?, substring(? from '^[^/]*/[^/]*/(.*)$'))
+        and ? in (id, source || '/' || kind || '/' || id)";
+    let about = format!(
+        "t.target = any(? || array(select source || '/' || kind || '/' || id {named}))
+         or t.id = any(array(select entry from audited_subjects
+                             where subject = any(array(select subject {named}))))"
+    );
+    Search::newest_first("audit_log", before)
         .and("t.actor = ?", filter.actor.as_ref())
         .and("t.action = ?", filter.action)
-        .and("t.target = ?", filter.target.as_ref())
+        .and(&about, filter.target.as_ref())
         .and("t.at >= ?", filter.since)
         .and("t.at < ?", filter.until)
-        .page(store, "t.*", paging.limit)
-        .await
 }

@@ -39,15 +39,20 @@ pub async fn list(
     filter: &DeliveryFilter,
     paging: Paging,
 ) -> Result<Page<Delivery>> {
-    Search::newest_first("deliveries", paging.after)
+    search(filter, paging.after).page(store, DELIVERY_COLUMNS, paging.limit).await
+}
+
+pub(super) fn search(filter: &DeliveryFilter, before: Option<Uuid>) -> Search<'_> {
+    Search::newest_first("deliveries", before)
         .between(filter.since, filter.until)
         .and("t.source = ?", filter.source.as_ref())
-        .and("t.provider_id = ?", filter.provider_id.as_ref())
+        .and(
+            "hashtext(t.provider_id) = hashtext(?) and t.provider_id = ?",
+            filter.provider_id.as_ref(),
+        )
         .and("t.key_id = ?", filter.key_id.as_ref())
         .and_if(filter.unread == Some(true), "t.problem is not null")
         .and_if(filter.unread == Some(false), "t.problem is null")
-        .page(store, DELIVERY_COLUMNS, paging.limit)
-        .await
 }
 
 pub async fn detail(store: &Store, id: Uuid) -> Result<Option<DeliveryDetail>> {

@@ -12,6 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::search::Search;
+pub use super::unfinished::{Chosen, Prospects, Unfinished};
 use super::{EntityName, Page, Paging};
 use crate::sql::{Column, Params, Row};
 use crate::sql::{Record, record};
@@ -208,7 +209,7 @@ fn of_subjects(subjects: &str) -> String {
     )
 }
 
-fn narrowed<'a>(search: Search<'a>, filter: &'a EffectFilter) -> Search<'a> {
+pub(super) fn narrowed<'a>(search: Search<'a>, filter: &'a EffectFilter) -> Search<'a> {
     search
         .between(filter.since, filter.until)
         .and("t.destination = ?", filter.destination.as_ref())
@@ -223,9 +224,11 @@ fn narrowed<'a>(search: Search<'a>, filter: &'a EffectFilter) -> Search<'a> {
 
 /// Newest first.
 pub async fn list(store: &Store, filter: &EffectFilter, paging: Paging) -> Result<Page<Effect>> {
-    narrowed(Search::newest_first("effects", paging.after), filter)
-        .page(store, COLUMNS, paging.limit)
-        .await
+    search(filter, paging.after).page(store, COLUMNS, paging.limit).await
+}
+
+pub(super) fn search(filter: &EffectFilter, before: Option<Uuid>) -> Search<'_> {
+    narrowed(Search::newest_first("effects", before), filter)
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Effect>> {
@@ -289,43 +292,4 @@ pub(super) async fn of_history(
     store
         .records(&sql, Params::new().one(subject).all(events.iter().copied()).one(from).one(before))
         .await
-}
-
-/// The pending and dead effects that an operator's action is about.
-#[derive(Debug, Clone, Copy)]
-pub struct Unfinished<'a> {
-    pub filter: &'a EffectFilter,
-    /// Empty for all that the filter matches.
-    pub ids: &'a [Uuid],
-    pub after: Option<Uuid>,
-}
-
-record! {
-    struct Id {
-        id: Uuid,
-    }
-}
-
-impl<'a> Unfinished<'a> {
-    /// Oldest first, so that no retried effect overtakes one that is about to be retried.
-    pub async fn next(self, store: &Store, limit: usize) -> Result<Vec<Uuid>> {
-        Ok(self
-            .search()
-            .page(store, "t.id", limit)
-            .await?
-            .items
-            .into_iter()
-            .map(|Id { id }| id)
-            .collect())
-    }
-
-    pub async fn count(self, store: &Store) -> Result<i64> {
-        self.search().count(store).await
-    }
-
-    fn search(self) -> Search<'a> {
-        narrowed(Search::oldest_first("effects", self.after), self.filter)
-            .and_if(true, "t.status in ('pending', 'dead')")
-            .and_any("t.id = any(?)", self.ids.to_vec())
-    }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::search::{ANY_SOURCE, Search};
-use super::{EntityName, Page, Paging};
+use super::{Change, EntityName, Page, Paging};
 use crate::sql::record;
 use crate::sql::{Bytea, Params, column};
 use crate::{Result, Store};
@@ -29,14 +29,20 @@ record! {
         pub updated_at: Timestamp,
         /// Some of its evidence is purged or erased, so it cannot be rebuilt.
         pub history_purged: bool,
+        /// Set while it stays erased: until a newer event comes, or an admin lifts that.
+        #[serde(default)]
+        pub erased_at: Option<Timestamp>,
+        /// For an action's `if_version`.
+        #[serde(default)]
+        pub version: String,
     }
 }
 
 pub(super) const COLUMNS: &str = "
     t.source, t.kind, t.id, t.state, t.position, t.revision, t.deleted, t.flags, t.updated_at,
-    t.history_purged";
+    t.history_purged, t.erased_at, version_of(t.subject) as version";
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct EntityFilter {
@@ -47,11 +53,26 @@ pub struct EntityFilter {
     pub flag: Option<Flag>,
     /// Those with any flag.
     pub flagged: Option<bool>,
+    /// The latest changed first. One that changes between two pages may then be missed.
+    pub latest: Option<bool>,
 }
 
 /// In an order that means nothing, and never changes.
 pub async fn list(store: &Store, filter: &EntityFilter, paging: Paging) -> Result<Page<Entity>> {
-    Search::by_subject("entities", paging.after)
+    let search = narrowed(Search::by_subject("entities", paging.after), filter);
+    search.page(store, COLUMNS, paging.limit).await
+}
+
+pub async fn latest(
+    store: &Store,
+    filter: &EntityFilter,
+    paging: Paging<Change>,
+) -> Result<Page<Entity>> {
+    narrowed(Search::latest_changed(paging.after), filter).page(store, COLUMNS, paging.limit).await
+}
+
+pub(super) fn narrowed<'a>(search: Search<'a>, filter: &'a EntityFilter) -> Search<'a> {
+    search
         .and("t.source = ?", filter.source.as_ref())
         .and_if(
             filter.source.is_none() && filter.kind.as_ref().or(filter.state.as_ref()).is_some(),
@@ -63,8 +84,6 @@ pub async fn list(store: &Store, filter: &EntityFilter, paging: Paging) -> Resul
         .and("t.flags <> '{}' and ? = any(t.flags)", filter.flag)
         .and_if(filter.flagged == Some(true), "t.flags <> '{}'")
         .and_if(filter.flagged == Some(false), "t.flags = '{}'")
-        .page(store, COLUMNS, paging.limit)
-        .await
 }
 
 pub async fn get(store: &Store, subject: Subject) -> Result<Option<Entity>> {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::effects::{self, Effect};
 pub use super::received::Event;
-use super::received::{Delivery, EVENT_COLUMNS, deliveries_of};
+use super::received::{Delivery, deliveries_of, event_columns};
 use super::search::{ANY_SOURCE, Search};
 use super::{Page, Paging};
 use crate::sql::record;
@@ -42,7 +42,7 @@ pub struct EventDetail {
     pub effects: Vec<Effect>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct EventFilter {
@@ -73,12 +73,19 @@ pub async fn list(
     unstored: &[Subject],
     paging: Paging,
 ) -> Result<Page<Event>> {
+    let search = search(store, filter, unstored, paging.after).await?;
+    search.page(store, &event_columns(), paging.limit).await
+}
+
+pub(super) async fn search<'a>(
+    store: &Store,
+    filter: &'a EventFilter,
+    unstored: &[Subject],
+    before: Option<Uuid>,
+) -> Result<Search<'a>> {
     let mut subjects = Vec::new();
     if let Some(id) = &filter.entity_id {
         subjects = [unstored, &super::entities::subjects_of(store, id).await?].concat();
-        if subjects.is_empty() {
-            return Ok(Page { items: Vec::new(), next: None });
-        }
     }
     let mut key_hashes = Vec::new();
     if let Some(key) = &filter.key {
@@ -87,12 +94,11 @@ pub async fn list(
             "name",
         )?;
         key_hashes.extend(sources.iter().map(|source| key_hash(source, key)));
-        if key_hashes.is_empty() {
-            return Ok(Page { items: Vec::new(), next: None });
-        }
     }
     let retrying = "t.id in (select event_id from outbox where retry_at is not null)";
-    Search::newest_first("events", paging.after)
+    let is_nobodys = filter.entity_id.is_some() && subjects.is_empty();
+    Ok(Search::newest_first("events", before)
+        .and_if(is_nobodys, "false")
         .between(filter.since, filter.until)
         .and("t.source = ?", filter.source.as_ref())
         .and_if(filter.source.is_none() && filter.event_type.is_some(), ANY_SOURCE)
@@ -109,15 +115,13 @@ pub async fn list(
         .and_if(filter.recovered == Some(true), "t.is_listed")
         .and_if(filter.recovered == Some(false), "t.is_listed is null")
         .and_if(filter.retrying == Some(true), retrying)
-        .and_if(filter.retrying == Some(false), &format!("not {retrying}"))
-        .page(store, EVENT_COLUMNS, paging.limit)
-        .await
+        .and_if(filter.retrying == Some(false), &format!("not {retrying}")))
 }
 
 pub async fn get(store: &Store, id: Uuid) -> Result<Option<Event>> {
     store
         .record(
-            &format!("select {EVENT_COLUMNS} from events as t where id = $1"),
+            &format!("select {} from events as t where id = $1", event_columns()),
             Params::new().one(id),
         )
         .await

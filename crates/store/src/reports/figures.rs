@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use hookrail_core::enums;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::sql::{Params, Row, records};
+use crate::sql::{Params, Row, records, stored_enums};
 use crate::sql::{Record, record};
 use crate::{Result, Store};
 
@@ -30,12 +31,8 @@ pub struct EffectCounts {
     pub dead: i64,
     pub skipped: i64,
     /// Events that an ordered destination is not sent, by its rules. Left out while it is 0.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "super::is_zero")]
     pub withheld: i64,
-}
-
-fn is_zero(count: &i64) -> bool {
-    *count == 0
 }
 
 /// Exact counts of what is stored.
@@ -89,10 +86,22 @@ record! {
         pub kind: Option<String>,
         /// Its first 200 characters.
         pub value: String,
-        /// How many stored events are ignored for it.
+        /// How many stored events are ignored for it, or how often it was rejected or answered.
         pub count: i64,
+        #[serde(default)]
+        pub seen_in: SeenIn,
+        /// Null if that was before schema 12, or only seconds ago.
+        #[serde(default)]
+        pub first_seen_at: Option<Timestamp>,
     }
 }
+
+enums! {
+    /// Rejected events are not stored. Answers are those of the provider's API.
+    #[derive(Default, ToSchema)]
+    pub enum SeenIn { #[default] Events, Rejected, Answers }
+}
+stored_enums!(SeenIn);
 
 /// The 1,000 most frequent of each.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -103,11 +112,21 @@ pub struct Unknowns {
 
 pub async fn unknowns(store: &Store, source: Option<&str>) -> Result<Unknowns> {
     let sql = "
-        select source, nullif(detail, '') as kind, label as value, n as count from current_counts
-        where measure = $1 and ($2 is null or source = $2) and n > 0
+        select source, nullif(detail, '') as kind, label as value, n as count,
+               case when measure = $1 then 'events' else $3 end as seen_in,
+               (select first_at from counts
+                where (measure, source, label, detail) = (c.measure, c.source, c.label, c.detail))
+                   as first_seen_at
+        from current_counts as c
+        where measure in ($1, $2) and ($4 is null or source = $4) and n > 0
         order by n desc, source, label limit 1000";
-    let of = |measure| store.records(sql, Params::new().one(measure).one(source));
-    Ok(Unknowns { types: of("unknown_type").await?, states: of("unknown_state").await? })
+    let of = |stored, unstored, seen_in: SeenIn| {
+        store.records(sql, Params::new().one(stored).one(unstored).one(seen_in).one(source))
+    };
+    Ok(Unknowns {
+        types: of("unknown_type", "rejected_type", SeenIn::Rejected).await?,
+        states: of("unknown_state", "answered_state", SeenIn::Answers).await?,
+    })
 }
 
 record! {

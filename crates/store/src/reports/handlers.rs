@@ -14,6 +14,9 @@ record! {
         pub source: String,
         pub version: String,
         pub created_at: Timestamp,
+        /// When gateways last changed over to it.
+        #[serde(default)]
+        pub in_use_since: Option<Timestamp>,
         /// It is what this gateway's settings say.
         pub current: bool,
         /// As TOML, without secrets.
@@ -21,7 +24,7 @@ record! {
     }
 }
 
-/// By source, newest first. `current` holds (source, version).
+/// By source, the last in use first. `current` holds (source, version).
 pub async fn list(
     store: &Store,
     source: Option<&str>,
@@ -33,9 +36,11 @@ pub async fn list(
     }
     let current = current.iter().map(|&(source, version)| Current { source, version });
     let sql = "
-        select *, (source, version) in (select source, version from $present) as current
+        select source, version, created_at, rules,
+               coalesce(in_use_since, created_at) as in_use_since,
+               (source, version) in (select source, version from $present) as current
         from handler_versions where ($1 is null or source = $1) and ($2 is null or version = $2)
-        order by source, created_at desc";
+        order by source, coalesce(in_use_since, created_at) desc";
     store.records(sql, Params::new().one(source).one(version).batch("present", current)).await
 }
 

@@ -65,6 +65,14 @@ record! {
         pub verdict: Option<Verdict>,
         /// Whether the answer's body is stored.
         pub has_body: bool,
+        /// As an answer or an import gave it, like `position`.
+        #[serde(default)]
+        pub state: Option<String>,
+        #[serde(default)]
+        pub position: Option<String>,
+        /// Why the last call failed, of a fetch whose retries ran out.
+        #[serde(default)]
+        pub error: Option<String>,
     }
 }
 
@@ -90,7 +98,7 @@ pub async fn read(store: &Store, subject: Subject, paging: Paging) -> Result<Opt
     let columns = format!(
         "{}, (select count(*) from repeats where event_id = t.id) as duplicates,
          case when t.sort_key is not null then queue_key(t.sort_key, t.meaning) end as place",
-        super::received::EVENT_COLUMNS,
+        super::received::event_columns(),
     );
     let search = Search::newest_first("events", paging.after).and("t.subject = ?", Some(subject));
     let page = search.page::<Placed>(store, &columns, paging.limit).await?;

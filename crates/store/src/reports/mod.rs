@@ -13,10 +13,17 @@ pub mod handlers;
 pub mod history;
 pub mod jobs;
 pub mod payloads;
+pub mod totals;
 
 mod entity_name;
 mod received;
 mod search;
+mod unfinished;
 
 pub use self::entity_name::EntityName;
-pub use self::search::{Page, Paging};
+pub use self::search::{Change, Page, Paging};
+
+/// For a count that an answer leaves out while it is 0.
+pub(crate) fn is_zero(count: &i64) -> bool {
+    *count == 0
+}

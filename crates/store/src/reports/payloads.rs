@@ -3,7 +3,7 @@
 use hookrail_core::event::Subject;
 use hookrail_core::forward::Content;
 use hookrail_core::json::Json;
-use hookrail_core::request::Headers;
+use hookrail_core::request::{Headers, Request};
 use uuid::Uuid;
 
 use super::effects::{ATTEMPTS, Answered};
@@ -41,6 +41,17 @@ pub async fn delivery_headers(tx: &mut Tx, id: Uuid) -> Result<Kept<Headers>> {
         Kept::Yes(lines) => Kept::Yes(Headers::from_lines(&String::from_utf8_lossy(&lines))),
         Kept::Gone => Kept::Gone,
         Kept::NeverKnown => Kept::NeverKnown,
+    })
+}
+
+/// Its headers and its body.
+pub async fn delivery(tx: &mut Tx, id: Uuid) -> Result<Kept<Request>> {
+    Ok(match (delivery_headers(tx, id).await?, delivery_body(tx, id).await?) {
+        (Kept::Yes(headers), Kept::Yes(body)) => {
+            Kept::Yes(Request { query: String::new(), headers, body: body.into() })
+        }
+        (Kept::NeverKnown, _) => Kept::NeverKnown,
+        _ => Kept::Gone,
     })
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::EntityName;
 use crate::sql::{Params, record};
-use crate::{Result, Store};
+use crate::{Result, Store, evidence};
 
 record! {
     #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -74,13 +74,28 @@ record! {
         /// `catch_up` if it came from the provider's list, and otherwise `event`.
         #[serde(default)]
         pub origin: Origin,
+        /// Its entity's, or its own if it has none. For an action's `if_version`.
+        #[serde(default)]
+        pub version: String,
+        /// It is applied because an operator said so. Dismissing it takes that back.
+        #[serde(default)]
+        pub applied_by_operator: bool,
+        /// It is applied, and an operator has applied another of its entity's events since.
+        #[serde(default)]
+        pub overruled: bool,
     }
 }
 
-pub(super) const EVENT_COLUMNS: &str = "
-    t.*, t.type as event_type, case when t.is_listed then 'catch_up' else 'event' end as origin,
-    case when t.kind is not null and t.entity_id is not null
-         then array[t.kind, t.entity_id] end as entity";
+pub(super) fn event_columns() -> String {
+    format!(
+        "t.*, t.type as event_type, case when t.is_listed then 'catch_up' else 'event' end as origin,
+         case when t.kind is not null and t.entity_id is not null
+              then array[t.kind, t.entity_id] end as entity,
+         version_of(t.subject) as version, {} as applied_by_operator, {} as overruled",
+        evidence::is_operators("t"),
+        evidence::is_overruled("t"),
+    )
+}
 
 pub(super) async fn deliveries_of(store: &Store, event: Uuid) -> Result<Vec<Delivery>> {
     let sql = format!(
@@ -94,8 +109,9 @@ pub(super) async fn deliveries_of(store: &Store, event: Uuid) -> Result<Vec<Deli
 
 pub(super) async fn events_of(store: &Store, delivery: Uuid) -> Result<Vec<Event>> {
     let sql = format!(
-        "select {EVENT_COLUMNS} from events as t where id > $1 and id <= last_event_of($1)
-         order by id limit 1000"
+        "select {} from events as t where id > $1 and id <= last_event_of($1)
+         order by id limit 1000",
+        event_columns()
     );
     store.records(&sql, Params::new().one(delivery)).await
 }

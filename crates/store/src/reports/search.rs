@@ -5,13 +5,14 @@
 //! that come next, which fills a page if matches are common there. Failing that it finds all
 //! matches, by whichever index fits, and sorts them.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::sql::Record;
-use crate::sql::{Params, Value};
+use crate::sql::{Params, Row, Value};
 use crate::{Result, Store, ids};
 
 /// How many rows the first look covers.
@@ -27,6 +28,21 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
+impl<R> Page<R> {
+    /// From up to one row more than `limit`, each with its `page_key`.
+    pub(super) fn of(mut rows: Vec<Row>, limit: usize) -> Result<Self>
+    where
+        R: Record,
+    {
+        let more = rows.len() > limit;
+        rows.truncate(limit);
+        Ok(Self {
+            next: rows.last().filter(|_| more).map(|row| row.get("page_key")).transpose()?,
+            items: rows.iter().map(R::from_row).collect::<Result<_>>()?,
+        })
+    }
+}
+
 /// A page is named by the last key before it, so that rows that come or go do not shift it.
 #[derive(Debug, Clone, Copy)]
 pub struct Paging<Key = Uuid> {
@@ -34,11 +50,36 @@ pub struct Paging<Key = Uuid> {
     pub after: Option<Key>,
 }
 
+/// The key of a page of the latest changed entities.
+#[derive(Debug, Clone, Copy)]
+pub struct Change {
+    minute: Timestamp,
+    at: Timestamp,
+    subject: Uuid,
+}
+
+impl std::str::FromStr for Change {
+    type Err = ();
+
+    fn from_str(key: &str) -> Result<Self, ()> {
+        let read = || {
+            let (minute, at, subject) = key.split('_').collect_tuple()?;
+            Some(Self {
+                minute: Timestamp::from_second(minute.parse::<u32>().ok()?.into()).ok()?,
+                at: Timestamp::from_microsecond(at.parse().ok().filter(|at| *at >= 0)?).ok()?,
+                subject: subject.parse().ok()?,
+            })
+        };
+        read().ok_or(())
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Order {
     NewestFirst,
     OldestFirst,
     BySubject,
+    LatestChanged,
 }
 
 /// The table is `t` in every condition and column.
@@ -64,6 +105,18 @@ impl<'a> Search<'a> {
     /// Subjects are hashes, so any filter's matches are spread evenly, just as the planner assumes.
     pub fn by_subject(table: &'static str, after: Option<Uuid>) -> Self {
         Self::new(table, Order::BySubject).within("t.subject > ?", after)
+    }
+
+    /// For entities. The minute is for the index.
+    pub fn latest_changed(after: Option<Change>) -> Self {
+        let mut search = Self::new("entities", Order::LatestChanged);
+        if let Some(Change { minute, at, subject }) = after {
+            (search.params, search.bound) = (search.params.one(minute).one(at).one(subject), 3);
+            search.range = "t.changed_minute <= $1
+                and (t.changed_minute, t.updated_at, t.subject) < ($1, $2, $3)"
+                .into();
+        }
+        search
     }
 
     fn new(table: &'static str, order: Order) -> Self {
@@ -112,6 +165,13 @@ impl<'a> Search<'a> {
         self
     }
 
+    /// Gives the placeholder of an array for [`query`](Self::query).
+    pub fn with_array(mut self, values: Vec<impl Value + 'a>) -> (Self, String) {
+        (self.params, self.bound) = (self.params.all(values), self.bound + 1);
+        let placeholder = format!("${}", self.bound);
+        (self, placeholder)
+    }
+
     pub fn and_if(mut self, wanted: bool, condition: &str) -> Self {
         if wanted {
             self.filter += &format!(" and ({condition})");
@@ -132,13 +192,7 @@ impl<'a> Search<'a> {
     ) -> Result<Page<R>> {
         // One more than the page tells whether there is another.
         let sql = self.statement(columns, limit + 1);
-        let mut rows = store.report(&sql, self.params).await?;
-        let more = rows.len() > limit;
-        rows.truncate(limit);
-        Ok(Page {
-            next: rows.last().filter(|_| more).map(|row| row.get("page_key")).transpose()?,
-            items: rows.iter().map(R::from_row).collect::<Result<_>>()?,
-        })
+        Page::of(store.report(&sql, self.params).await?, limit)
     }
 
     fn statement(&self, columns: &str, wanted: usize) -> String {
@@ -150,6 +204,16 @@ impl<'a> Search<'a> {
                 return format!(
                     "select t.subject::text as page_key, {columns} from {table} as t
                      where {range} and {filter} order by t.subject limit {wanted}"
+                );
+            }
+            Order::LatestChanged => {
+                return format!(
+                    "select concat_ws('_', extract(epoch from t.changed_minute)::bigint,
+                                (extract(epoch from t.updated_at) * 1000000)::bigint, t.subject)
+                                as page_key, {columns}
+                     from {table} as t where {range} and {filter}
+                     order by t.changed_minute desc, t.updated_at desc, t.subject desc
+                     limit {wanted}"
                 );
             }
         };
@@ -171,10 +235,18 @@ impl<'a> Search<'a> {
     }
 
     pub async fn count(self, store: &Store) -> Result<i64> {
-        let sql = format!(
-            "select count(*) from {} as t where {} and {}",
-            self.table, self.range, self.filter
-        );
-        store.report(&sql, self.params).await?.first().map_or(Ok(0), |row| row.get("count"))
+        self.count_up_to(store, i64::MAX).await
+    }
+
+    pub async fn count_up_to(self, store: &Store, limit: i64) -> Result<i64> {
+        let sql = |all: &str| format!("select count(*) from ({all} limit {limit}) as t");
+        self.query(store, sql).await?.first().map_or(Ok(0), |row| row.get("count"))
+    }
+
+    /// `around` is given a statement for all the matches, in no order.
+    pub async fn query(self, store: &Store, around: impl Fn(&str) -> String) -> Result<Vec<Row>> {
+        let Self { table, range, filter, params, .. } = self;
+        let all = format!("select * from {table} as t where {range} and {filter}");
+        store.report(&around(&all), params).await
     }
 }

@@ -139,7 +139,12 @@ impl Round {
                 let locked = share
                     .locked
                     .get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
-                let step = locked.entity().decide(kind_of(&handler, kind)?, &stored.event);
+                let kind = kind_of(&handler, kind)?;
+                if locked.keeps_out(kind, &stored) {
+                    unit.erase(&stored);
+                    continue;
+                }
+                let step = locked.entity().decide(kind, &stored.event);
                 unit.note(Some(locked), Some(&stored), step);
             } else {
                 unit.note(None, Some(&stored), decide_alone(&stored.event));

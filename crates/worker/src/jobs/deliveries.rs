@@ -87,13 +87,14 @@ impl ItemRun<'_, '_> {
         Ok(Changes {
             changed_events,
             note: Some(note),
-            target: self.settle_targets(subjects).await?,
+            targets: self.settle_targets(subjects).await?,
+            ..Changes::default()
         })
     }
 }
 
 /// Of two JSON Pointers.
-fn one_holds_other(a: &str, b: &str) -> bool {
+pub fn one_holds_other(a: &str, b: &str) -> bool {
     let holds = |outer: &str, inner: &str| {
         inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
     };

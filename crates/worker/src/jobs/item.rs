@@ -5,8 +5,10 @@ use std::sync::Arc;
 use hookrail_core::event::Subject;
 use hookrail_core::rules::{Handler, Kind};
 use hookrail_store::entities::{self, StoredEntity};
-use hookrail_store::jobs::{Action, Item, ItemResult, Phase, RunningJob, Summary};
-use hookrail_store::{Result, Tx};
+use hookrail_store::jobs::{
+    Action, ErasureCounts, Item, ItemResult, ItemRole, Move, RunningJob, Summary,
+};
+use hookrail_store::{Result, Tx, versions};
 
 use crate::apply::round::Round;
 use crate::context::Context;
@@ -18,7 +20,7 @@ const ROUNDS: usize = 100;
 pub const TARGETS: usize = 64;
 
 pub enum ItemOutcome {
-    Done(Box<Item>),
+    Done(Box<Done>),
     /// Nothing is changed, for this reason.
     Skipped(&'static str),
     /// The same, for an error that is the subject's own.
@@ -29,14 +31,23 @@ pub enum ItemOutcome {
     Nothing,
 }
 
+pub struct Done {
+    pub item: Item,
+    pub moves: Vec<Move>,
+    pub erased: ErasureCounts,
+}
+
+/// An entity that events have moved to, as it was before.
+pub type Target = (Subject, Option<Summary>);
+
 /// What an action did to its subject.
 #[derive(Default)]
 pub struct Changes {
     /// Whether any event's status or reason is not what it was.
     pub changed_events: bool,
     pub note: Option<String>,
-    /// The entity that its events have moved to, as it was before.
-    pub target: Option<(Subject, Option<Summary>)>,
+    pub targets: Vec<Target>,
+    pub erased: ErasureCounts,
 }
 
 /// An action's result: what it did, or why it did nothing.
@@ -52,44 +63,66 @@ pub struct ItemRun<'a, 'v> {
 
 impl<'v> ItemRun<'_, 'v> {
     pub async fn run(&mut self, item: &Item) -> Result<ItemOutcome> {
-        let mut subject = item.subject;
+        let subject = item.subject;
         if entities::try_lock(self.tx, &[subject]).await?.is_empty() {
             return Ok(ItemOutcome::Busy);
         }
+        let before_moves = match self.job.action {
+            Action::Replay | Action::Rebuild => self.job.before_moves(self.tx, subject).await?,
+            _ => None,
+        };
+        // What the job has moved here itself is no surprise.
+        let expected = item.version.as_ref().filter(|_| !self.job.dry_run);
+        let expected = expected.or(self.job.scope.if_version.as_ref());
+        let expected = expected.filter(|_| before_moves.is_none());
+        let mut version = None;
+        if self.job.dry_run || expected.is_some() {
+            version = Some(versions::of(self.tx, subject).await?);
+        }
+        if expected.is_some() && expected != version.as_ref() {
+            return Ok(ItemOutcome::Failed(versions::what_changed(self.tx, subject).await?));
+        }
+
         let stored = self.load(subject).await?;
-        let mut before = stored.as_ref().map(|stored| Summary::from(&stored.entity));
+        let before = stored.as_ref().map(|stored| Summary::from(&stored.entity));
         let result = match self.job.action {
-            _ if self.job.phase == Phase::Deliveries => self.replay_delivery(subject.0).await,
+            _ if item.role == Some(ItemRole::Delivery) => self.replay_delivery(subject.0).await,
             Action::Replay => self.replay(subject).await,
             Action::Rebuild => self.rebuild(subject).await,
             Action::Apply | Action::Dismiss => self.decide_events(subject, stored).await,
             Action::SkipGap | Action::SkipGaps => self.skip_gaps(stored).await,
             Action::Reconcile => self.reconcile(item, stored).await,
-            Action::CatchUp | Action::Import | Action::Seed | Action::Resend => {
+            Action::ErasePerson => self.erase(subject, stored).await,
+            Action::CatchUp | Action::Import | Action::Seed | Action::Resend | Action::Search => {
                 return Ok(ItemOutcome::Skipped("this job has steps of its own"));
             }
         };
-        let changes = match result? {
+        let Changes { changed_events, note, targets, erased } = match result? {
             Ok(changes) => changes,
             Err(outcome) => return Ok(outcome),
         };
-        if let Some(target) = changes.target.filter(|_| before.is_none()) {
-            (subject, before) = target;
+        let mut own = self.report_on(subject, before_moves.unwrap_or(before)).await?;
+        let mut moves = Vec::new();
+        for (target, before) in targets.into_iter().filter(|(target, _)| *target != subject) {
+            let (target, has_own_row) = (self.report_on(target, before).await?, own.kind.is_some());
+            if !has_own_row {
+                own = Item { subject, ..target.clone() };
+            }
+            moves.push(Move { target, has_own_row });
         }
+        let is_changed =
+            changed_events || Summary::differs(own.before.as_ref(), own.after.as_ref());
+        let result = Some(if is_changed { ItemResult::Changed } else { ItemResult::Unchanged });
+        let item = Item { result, note, version, role: item.role, ..own };
+        Ok(ItemOutcome::Done(Box::new(Done { item, moves, erased })))
+    }
+
+    /// With its name, and as it is now.
+    async fn report_on(&mut self, subject: Subject, before: Option<Summary>) -> Result<Item> {
         let stored = self.load(subject).await?;
         let after = stored.as_ref().map(|stored| Summary::from(&stored.entity));
-        let changed = changes.changed_events || before != after;
         let (kind, entity_id) = stored.map(|stored| (stored.kind, stored.id)).unzip();
-        let result = Some(if changed { ItemResult::Changed } else { ItemResult::Unchanged });
-        Ok(ItemOutcome::Done(Box::new(Item {
-            subject: item.subject,
-            kind,
-            entity_id,
-            result,
-            note: changes.note,
-            before,
-            after,
-        })))
+        Ok(Item { kind, entity_id, before, after, ..Item::waiting(subject) })
     }
 
     pub async fn load(&mut self, subject: Subject) -> Result<Option<StoredEntity>> {
@@ -119,24 +152,27 @@ impl<'v> ItemRun<'_, 'v> {
         self.settle(more).await
     }
 
-    /// Decides the events that have moved to other subjects, and gives the first of those as it
-    /// was.
-    pub async fn settle_targets(
-        &mut self,
-        mut targets: Vec<Subject>,
-    ) -> Result<Option<(Subject, Option<Summary>)>> {
+    /// Decides the events that have moved to other subjects, and gives those as they were.
+    pub async fn settle_targets(&mut self, mut targets: Vec<Subject>) -> Result<Vec<Target>> {
         targets.sort();
         targets.dedup();
         targets.truncate(TARGETS);
-        let Some(&first) = targets.first() else { return Ok(None) };
-        let locked = entities::try_lock(self.tx, &targets).await?;
-        let before = self.load(first).await?.map(|stored| Summary::from(&stored.entity));
-        self.settle(locked).await?;
-        Ok(Some((first, before)))
+        if targets.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (locked, mut before) = (entities::try_lock(self.tx, &targets).await?, Vec::new());
+        for &target in &targets {
+            before.push((target, self.load(target).await?.map(|it| Summary::from(&it.entity))));
+        }
+        self.settle(locked).await.map(|()| before)
     }
 }
 
 /// "1 event", "2 events".
 pub fn events(count: usize) -> String {
-    format!("{count} event{}", if count == 1 { "" } else { "s" })
+    counted(count as i64, "event")
+}
+
+pub fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

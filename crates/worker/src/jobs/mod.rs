@@ -4,24 +4,31 @@
 //! call a provider are in [`listing`](crate::listing).
 
 mod deliveries;
+mod erase;
+mod family;
 mod item;
 mod rebuild;
 mod reorder;
 mod replay;
 mod resend;
 mod review;
+mod rulings;
+mod search;
 mod seed;
 mod sending;
+mod visit;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookrail_core::event::Subject;
-use hookrail_store::jobs::{self, Action, Item, ItemResult, JobStatus, Phase, RunningJob, Scope};
+use hookrail_store::jobs::{self, Action, Item, ItemRole, JobStatus, Phase, RunningJob, Scope};
 use hookrail_store::{Remedy, Result, Tx, crash, handlers, reread as stored};
+use uuid::Uuid;
 
-use self::item::{ItemOutcome, ItemRun};
-use crate::context::{Context, Task, contained};
+use self::item::ItemOutcome;
+use self::visit::Report;
+use crate::context::{Context, Task};
 use crate::unit_of_work::UnitOfWork;
 
 const IDLE: Duration = Duration::from_millis(200);
@@ -85,6 +92,10 @@ async fn advance<'a>(
     job: &RunningJob,
     units: &mut Vec<UnitOfWork<'a>>,
 ) -> Result<bool> {
+    if let Some(dry_run) = job.scope.shown_by.filter(|_| job.phase == Phase::Listing) {
+        let cursor = job.list_shown(tx, dry_run).await?;
+        return listed_to(tx, job, cursor).await;
+    }
     if job.scope.destination.is_some() {
         return match sending::advance(context, tx, job, units).await? {
             Some(progressed) => Ok(progressed),
@@ -93,16 +104,18 @@ async fn advance<'a>(
     }
     let handler = context.handlers.get(tx, &job.source, &job.handler_version).await?;
     let items = match job.phase {
+        Phase::Listing if job.action.searches() => {
+            return search::advance(tx, job, &handler.rules).await.map(|()| true);
+        }
         Phase::Listing => {
             let kinds: Vec<_> = handler.rules.entities.keys().map(String::as_str).collect();
             let cursor = job.list_more(tx, &kinds).await?;
-            jobs::advance(tx, job.id, cursor.map_or(Phase::Working, |_| Phase::Listing), cursor)
-                .await?;
-            return Ok(true);
+            return listed_to(tx, job, cursor).await;
         }
         Phase::Deliveries => {
             let deliveries = stored::deliveries_in_scope(tx, job, STEP_ITEMS).await?;
-            deliveries.into_iter().map(|id| Item::waiting(Subject(id))).collect()
+            let item = |id| Item { role: Some(ItemRole::Delivery), ..Item::waiting(Subject(id)) };
+            deliveries.into_iter().map(item).collect()
         }
         Phase::Working | Phase::Uploading => job.waiting_items(tx, STEP_ITEMS).await?,
     };
@@ -110,51 +123,30 @@ async fn advance<'a>(
         return finish_phase(tx, job).await.map(|()| true);
     }
 
-    let (began, mut finished, mut cursor) = (Instant::now(), Vec::new(), job.cursor);
+    let (began, mut cursor, mut progressed) = (Instant::now(), job.cursor, false);
+    let mut report = Report::default();
     for item in items {
         if cursor != job.cursor && began.elapsed() > STEP_TIME {
             break;
         }
-        tx.savepoint().await?;
-        let mut item_run = ItemRun {
-            context,
-            tx,
-            job,
-            handler: &handler,
-            unit: UnitOfWork::new(context, Some(job.id)),
-        };
-        let (outcome, unit) = (contained(item_run.run(&item)).await, item_run.unit);
-        let outcome = match outcome {
-            Ok(outcome) => outcome,
-            Err(error) => match error.remedy() {
-                Remedy::AwaitServer => return Err(error),
-                Remedy::Isolate => ItemOutcome::Failed(error.to_string()),
-                Remedy::AwaitLock | Remedy::LeaveToNewer => {
-                    context.warn(Task::Jobs, &error);
-                    ItemOutcome::Busy
-                }
-            },
-        };
-        match &outcome {
-            ItemOutcome::Done(_) if !job.dry_run => units.push(unit),
-            _ => tx.rollback_to().await?,
-        }
+        let (outcome, unit) = visit::visit(context, tx, (job, &handler), &item).await?;
+        units.extend(unit);
+        let is_busy = matches!(outcome, ItemOutcome::Busy);
         // Deliveries are not listed, so the job could not come back to one.
-        if matches!(outcome, ItemOutcome::Busy) && job.phase == Phase::Deliveries {
+        if is_busy && job.phase == Phase::Deliveries {
             break;
         }
-        cursor = Some(item.subject.0);
-        let skipped = |note| Item { result: Some(ItemResult::Skipped), note: Some(note), ..item };
-        finished.extend(match outcome {
-            ItemOutcome::Done(item) => Some(*item),
-            ItemOutcome::Skipped(why) => Some(skipped(why.into())),
-            ItemOutcome::Failed(error) => Some(skipped(error)),
-            ItemOutcome::Busy | ItemOutcome::Nothing => None,
-        });
+        (cursor, progressed) = (Some(item.subject.0), progressed || !is_busy);
+        report.add(tx, job, item, outcome).await?;
     }
-    jobs::finish_items(tx, job.id, &finished).await?;
-    jobs::advance(tx, job.id, job.phase, cursor).await?;
-    Ok(!finished.is_empty() || (job.phase == Phase::Deliveries && cursor != job.cursor))
+    report.flush(tx, job).await?;
+    jobs::advance(tx, job.id, job.phase, cursor).await.map(|()| progressed)
+}
+
+/// Notes a page of listing. Without a cursor it was the last.
+async fn listed_to(tx: &mut Tx, job: &RunningJob, cursor: Option<Uuid>) -> Result<bool> {
+    let phase = cursor.map_or(Phase::Working, |_| Phase::Listing);
+    jobs::advance(tx, job.id, phase, cursor).await.map(|()| true)
 }
 
 async fn finish_phase(tx: &mut Tx, job: &RunningJob) -> Result<()> {
@@ -166,11 +158,14 @@ async fn finish_phase(tx: &mut Tx, job: &RunningJob) -> Result<()> {
         return jobs::advance(tx, job.id, Phase::Working, None).await;
     }
     if job.action == Action::Rebuild
-        && job.scope == Scope::default()
+        && job.scope.unguarded() == Scope::default()
         && !job.dry_run
         && job.skipped == 0
     {
         handlers::retire_others(tx, &job.source, &job.handler_version).await?;
+    }
+    if job.action == Action::ErasePerson && !job.dry_run {
+        job.write_receipt(tx).await?;
     }
     tracing::info!(job = %job.id, action = %job.action, changed = job.changed, skipped = job.skipped, "a job is done");
     jobs::end(tx, job.id, JobStatus::Done, None).await.map(drop)

@@ -15,7 +15,8 @@ use hookrail_store::evidence::{self, Evidence, EvidenceType};
 use hookrail_store::{Result, Tx, outbox, reread};
 use uuid::Uuid;
 
-use super::item::{ActionResult, Changes, ItemOutcome, ItemRun, events};
+use super::item::{ActionResult, Changes, ItemOutcome, ItemRun, counted, events};
+use super::rulings::{Rulings, Weight};
 use crate::reread::{Reread, pages, read_again, store_readings};
 use crate::unit_of_work::LockedEntity;
 
@@ -38,6 +39,7 @@ struct Fold<'k> {
     outcomes: HashMap<Uuid, (Status, Option<Reason>, Step)>,
     /// The events that belong to other subjects under these rules.
     moved: Vec<(Uuid, Subject)>,
+    rulings: Rulings,
 }
 
 impl Fold<'_> {
@@ -80,8 +82,9 @@ impl ItemRun<'_, '_> {
 
         let history = self.kind(&stored.kind).map(|kind| (kind, History::new(kind)));
         let (evidence, outcomes, moved) = Default::default();
+        let rulings = Rulings::new(evidence::rulings(self.tx, subject).await?);
         let mut fold =
-            Fold { subject, history, evidence, evidence_after: Some(0), outcomes, moved };
+            Fold { subject, history, evidence, evidence_after: Some(0), outcomes, moved, rulings };
         for page in pages(&listed) {
             if let Err(skipped) = self.fold_page(&mut fold, &page).await? {
                 return Ok(Err(skipped));
@@ -136,9 +139,15 @@ impl ItemRun<'_, '_> {
                 return Ok(Err(skipped));
             }
             fold.outcomes.insert(stored.event.id, (stored.status, stored.reason, Step::default()));
-            if let Some((_, history)) = &mut fold.history {
+            if let Some((kind, history)) = &mut fold.history {
                 history.entity.resume_at(turn);
-                history.enqueue(stored.event);
+                if fold.rulings.is_taken_back(stored.event.id) {
+                    let step = history.entity.dismiss(kind, &stored.event);
+                    let decided = history.record(Some(stored.event), step);
+                    fold.keep(decided);
+                } else {
+                    history.enqueue(stored.event);
+                }
             }
             fold.decide_pending(self.tx).await?;
         }
@@ -165,11 +174,15 @@ impl ItemRun<'_, '_> {
             let named: Vec<_> =
                 evidence.event_id.filter(|id| fold.outcomes.contains_key(id)).into_iter().collect();
             let event = reread::events(self.tx, &named).await?.pop().map(|stored| stored.event);
+            let now = event.as_ref().and_then(|it| fold.outcomes.get(&it.id)?.2.outcome.as_ref());
+            let weight = fold.rulings.weigh(evidence.turn, now);
             let Some((kind, history)) = &mut fold.history else { continue };
             let entity = &mut history.entity;
             entity.resume_at(evidence.turn);
             let step = match (evidence.evidence_type, &event, evidence.answer, &kind.reconcile) {
-                (EvidenceType::Apply, Some(event), ..) => entity.apply(kind, event),
+                (_, Some(_), ..) if weight == Weight::Void => continue,
+                (_, Some(event), ..) if weight == Weight::Rewinds => entity.apply(kind, event),
+                (EvidenceType::Apply, Some(event), ..) => entity.uphold(kind, event),
                 (EvidenceType::Dismiss, Some(event), ..) => entity.dismiss(kind, event),
                 (EvidenceType::SkipGap, ..) => entity.skip_gap(kind, false),
                 (EvidenceType::SkipGaps, ..) => entity.skip_gap(kind, true),
@@ -245,7 +258,7 @@ impl ItemRun<'_, '_> {
     }
 
     async fn conclude(&mut self, fold: Fold<'_>, mut locked: LockedEntity) -> Result<Changes> {
-        let Fold { subject, history, outcomes, moved, .. } = fold;
+        let Fold { subject, history, outcomes, moved, rulings, .. } = fold;
         let ahead: Vec<_> =
             history.iter().flat_map(|(_, history)| history.ahead()).map(|(_, id)| id).collect();
         let step = locked
@@ -272,6 +285,7 @@ impl ItemRun<'_, '_> {
             });
         }
         new_facts.sort();
+        let mut changes = Changes { changed_events: !new_facts.is_empty(), ..Changes::default() };
         for (position, id) in new_facts {
             let previous_state = locked.entity().view().state;
             let step = Step {
@@ -290,12 +304,16 @@ impl ItemRun<'_, '_> {
         self.unit.close(self.tx, vec![locked]).await?;
 
         let mut note = format!("{} read again, {changed} with another outcome", events(total));
+        if rulings.lapsed > 0 {
+            let lapsed = counted(rulings.lapsed as i64, "decision");
+            note += &format!("; these rules do without {lapsed} of operators");
+        }
         if !moved.is_empty() {
             note += &format!("; {} moved to other entities", events(moved.len()));
             let (ids, targets): (Vec<_>, _) = moved.into_iter().unzip();
             outbox::requeue(self.tx, &ids).await?;
-            self.settle_targets(targets).await?;
+            changes.targets = self.settle_targets(targets).await?;
         }
-        Ok(Changes { changed_events: false, note: Some(note), target: None })
+        Ok(Changes { note: Some(note), ..changes })
     }
 }

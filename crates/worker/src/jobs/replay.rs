@@ -39,7 +39,7 @@ impl ItemRun<'_, '_> {
         }
         self.settle(vec![subject]).await?;
         self.recount(subject).await?;
-        let target = self.settle_targets(targets).await?;
+        let targets = self.settle_targets(targets).await?;
 
         let changed = reread::changed_outcomes(self.tx, &before).await?;
         let mut note =
@@ -47,6 +47,11 @@ impl ItemRun<'_, '_> {
         if unread > 0 {
             note += &format!("; {} could not be read again", events(unread));
         }
-        Ok(Ok(Changes { changed_events: changed > 0, note: Some(note), target }))
+        Ok(Ok(Changes {
+            changed_events: changed > 0,
+            note: Some(note),
+            targets,
+            ..Changes::default()
+        }))
     }
 }

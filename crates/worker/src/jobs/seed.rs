@@ -62,7 +62,9 @@ impl Sending<'_, '_> {
             let stored = &mut locked.stored;
             let verdict = match self.settings.sources.get(&stored.source) {
                 None => Err("its source has left the settings"),
-                _ if stored.is_erased() => Err("its data was erased"),
+                _ if stored.is_erased() && !stored.entity.view().deleted => {
+                    Err("its data was erased")
+                }
                 _ if stored.entity.view().deleted && !told.contains(&stored.subject) => {
                     Err("it is deleted, and the destination has had nothing of it")
                 }

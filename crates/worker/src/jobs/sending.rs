@@ -34,8 +34,7 @@ pub async fn advance<'a>(
     };
     if job.phase == Phase::Listing {
         let cursor = job.list_for_destination(tx, &destination.followed(&settings)).await?;
-        let phase = cursor.map_or(Phase::Working, |_| Phase::Listing);
-        return jobs::advance(tx, job.id, phase, cursor).await.map(|()| Some(true));
+        return super::listed_to(tx, job, cursor).await.map(Some);
     }
 
     let unit = UnitOfWork::new(context, Some(job.id));

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::page::{BACKOFF, Miss};
-use super::round::{Next, Round};
+use super::round::{NOT_SHOWN, Next, Round};
 
 /// An item to keep: its key, time and number.
 pub type Wanted = (Uuid, Timestamp, i64, Json);
@@ -180,25 +180,31 @@ impl Round<'_> {
 
     /// Gives how many were new, and are kept.
     async fn store(self, tx: &mut Tx, deliveries: &[Delivery]) -> Result<usize> {
+        let shown = self.shown(tx, deliveries.iter().map(reported_as).collect()).await?;
+        let is_shown =
+            |it: &&Delivery| shown.as_ref().is_none_or(|all| all.contains_key(&reported_as(it)));
+        let (taken, left): (Vec<_>, Vec<_>) = deliveries.iter().partition(is_shown);
         tx.savepoint().await?;
-        let is_new = ingest::store_listed(tx, &deliveries.iter().collect::<Vec<_>>()).await?;
+        let is_new = ingest::store_listed(tx, &taken).await?;
         if self.is_dry() {
             tx.rollback_to().await?;
         }
         let new: Vec<_> =
-            deliveries.iter().zip(is_new).filter_map(|(it, new)| new.then_some(it)).collect();
+            taken.into_iter().zip(is_new).filter_map(|(it, new)| new.then_some(it)).collect();
         if let Some(job) = self.job {
-            let report = |delivery: &&Delivery| {
+            let report = |delivery: &Delivery, result, why| {
                 let event = delivery.items.first()?;
                 let (reading, key) = (&event.reading, event.key.as_deref().unwrap_or_default());
                 let (kind, entity_id) = (reading.kind.clone(), reading.entity_id.clone());
                 let item =
-                    jobs::Item { kind, entity_id, ..jobs::Item::waiting(Subject(delivery.id)) };
-                let note = format!("{} {key} had not arrived", reading.event_type);
-                Some(item.ended(ItemResult::Changed, note))
+                    jobs::Item { kind, entity_id, ..jobs::Item::waiting(reported_as(delivery)) };
+                Some(item.ended(result, format!("{} {key} {why}", reading.event_type)))
             };
-            jobs::finish_items(tx, job.id, &new.iter().filter_map(report).collect::<Vec<_>>())
-                .await?;
+            let unseen = format!("is missing, but {NOT_SHOWN}");
+            let changed =
+                new.iter().filter_map(|it| report(it, ItemResult::Changed, "had not arrived"));
+            let skipped = left.iter().filter_map(|it| report(it, ItemResult::Skipped, &unseen));
+            jobs::finish_items(tx, job.id, &changed.chain(skipped).collect::<Vec<_>>()).await?;
             self.note_error(tx, None).await?;
         }
         if self.is_dry() || new.is_empty() {
@@ -206,4 +212,10 @@ impl Round<'_> {
         }
         listing::count_recovered(tx, self.api.name, new.len()).await.map(|()| new.len())
     }
+}
+
+/// By its event's key, which is the same each time that it is listed.
+fn reported_as(delivery: &Delivery) -> Subject {
+    let key = delivery.items.first().and_then(|event| event.key.as_ref());
+    Subject(key.map_or(delivery.id, |key| key_hash(&delivery.source, key)))
 }

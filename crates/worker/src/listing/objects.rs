@@ -1,5 +1,6 @@
 //! Gives listed or uploaded objects to their entities, a batch to a commit.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use hookrail_core::api::Object;
@@ -7,14 +8,14 @@ use hookrail_core::event::{Reading, Subject};
 use hookrail_core::order::{Import, Verdict};
 use hookrail_core::rules::Kind;
 use hookrail_store::entities::{self, StoredEntity};
-use hookrail_store::evidence::{self, Evidence, EvidenceType, StoredAnswer};
+use hookrail_store::evidence::{self, Evidence, EvidenceType, Gist, StoredAnswer};
 use hookrail_store::jobs::{self, ItemResult, Summary};
 use hookrail_store::listing::listed::{self, Item};
 use hookrail_store::{Remedy, Result, Tx, crash, former};
 use indexmap::IndexMap;
 use uuid::Uuid;
 
-use super::round::{Next, Round};
+use super::round::{NOT_SHOWN, Next, Round};
 use crate::context::off_runtime;
 use crate::unit_of_work::{LockedEntity, UnitOfWork};
 
@@ -28,8 +29,10 @@ type Objects<'i> = Vec<(&'i Item, Object)>;
 struct Batch<'a> {
     unit: UnitOfWork<'a>,
     changed: Vec<LockedEntity>,
-    evidence: Vec<Evidence>,
+    evidence: Vec<(Evidence, Gist)>,
     report: Vec<jobs::Item>,
+    /// What the job's dry run showed, if it has one.
+    shown: Option<HashMap<Subject, jobs::Item>>,
 }
 
 impl Round<'_> {
@@ -40,10 +43,12 @@ impl Round<'_> {
         items: Vec<Item>,
     ) -> Result<Next> {
         let unit = UnitOfWork::new(self.api.context, Some(self.lister.id));
-        let mut batch = Batch { unit, changed: vec![], evidence: vec![], report: vec![] };
+        let mut batch =
+            Batch { unit, changed: vec![], evidence: vec![], report: vec![], shown: None };
         let by_subject = self.read(&mut tx, (name, kind), &items, &mut batch.report).await?;
 
         let subjects: Vec<_> = by_subject.keys().copied().collect();
+        batch.shown = self.shown(&mut tx, subjects.clone()).await?;
         let locked = entities::try_lock(&mut tx, &subjects).await?;
         let mut known = entities::load_within(&mut tx, &locked).await?;
         let times = by_subject
@@ -71,7 +76,7 @@ impl Round<'_> {
             }
         });
 
-        let Batch { mut unit, changed, evidence, report } = batch;
+        let Batch { mut unit, changed, evidence, report, .. } = batch;
         if !self.is_dry() {
             unit.close(&mut tx, changed).await?;
             evidence::insert_all(&mut tx, &evidence).await?;
@@ -153,6 +158,11 @@ impl Round<'_> {
         let mut report = named(stored.subject, &stored.kind, &stored.id);
         report.before =
             (stored.entity.evidence_number() > 0).then(|| Summary::from(&stored.entity));
+        if let Some(shown) = &batch.shown
+            && let Some(why) = surprise(kind, &stored, &objects, shown.get(&stored.subject))
+        {
+            return batch.report.push(report.ended(ItemResult::Skipped, why));
+        }
         let (is_erased, mut locked) = (stored.is_erased(), LockedEntity::from(stored));
         let (mut is_changed, mut refusal) = (false, None);
         for (item, Object { record, .. }) in objects {
@@ -164,7 +174,9 @@ impl Round<'_> {
             let Ok(Some(step)) = step.map_err(|why| refusal = Some(why)) else { continue };
             is_changed = true;
             batch.unit.note_import(&mut locked, step, record.is_silent());
-            batch.evidence.push(Evidence {
+            let (state, position) =
+                (locked.entity().view().state, locked.entity().position_label());
+            let evidence = Evidence {
                 subject: report.subject,
                 turn: locked.entity().evidence_number(),
                 at: item.listed_at,
@@ -178,7 +190,8 @@ impl Round<'_> {
                     events_pending: is_stirred,
                     body: serde_json::to_vec(&record).ok(),
                 }),
-            });
+            };
+            batch.evidence.push((evidence, Gist { state, position, error: None }));
         }
         report.after =
             if is_changed { Some(Summary::from(&*locked.entity())) } else { report.before.clone() };
@@ -189,6 +202,23 @@ impl Round<'_> {
         });
         batch.changed.extend(is_changed.then_some(locked));
     }
+}
+
+/// Why these objects would not do to the entity what a dry run showed.
+fn surprise(
+    kind: &Kind,
+    stored: &StoredEntity,
+    objects: &Objects<'_>,
+    shown: Option<&jobs::Item>,
+) -> Option<&'static str> {
+    let Some(shown) = shown else { return Some(NOT_SHOWN) };
+    let mut entity = stored.entity.clone();
+    for (_, object) in objects {
+        let _ = entity.import(kind, &object.record, false);
+    }
+    let after = Summary::from(&entity);
+    (after != Summary::from(&stored.entity) && shown.after != Some(after))
+        .then_some("this has changed since it was shown, here or at the provider")
 }
 
 fn named(subject: Subject, kind: &str, id: &str) -> jobs::Item {

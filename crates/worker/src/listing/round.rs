@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use hookrail_core::api::{Account, List, VERSION, Values};
+use hookrail_core::event::Subject;
 use hookrail_core::rules::Kind;
 use hookrail_store::jobs::{self, Action, JobStatus, Phase, RunningJob};
 use hookrail_store::listing::{Held, LEASE, Lister, listed, listings};
@@ -87,7 +88,19 @@ async fn end_job(mut tx: Tx, lister: &Lister, error: Option<&str>) -> Result<Nex
     Ok(if lister.is_job { Next::NOW } else { Next::Never })
 }
 
+pub const NOT_SHOWN: &str = "the dry run did not show it";
+
 impl<'a> Round<'a> {
+    /// What the job's dry run showed of these subjects. `None` if it has none.
+    pub async fn shown(
+        self,
+        tx: &mut Tx,
+        subjects: Vec<Subject>,
+    ) -> Result<Option<HashMap<Subject, jobs::Item>>> {
+        let Some(job) = self.job else { return Ok(None) };
+        job.shown(tx, subjects).await
+    }
+
     pub fn is_dry(self) -> bool {
         self.job.is_some_and(|job| job.dry_run)
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use hookrail_core::forward::Origin;
 use hookrail_core::order::{Step, Verdict};
+use hookrail_store::counts::{self, Unknown};
 use hookrail_store::entities::{self, StoredEntity};
-use hookrail_store::evidence::{self, Evidence, EvidenceType, StoredAnswer};
+use hookrail_store::evidence::{self, Evidence, EvidenceType, Gist, StoredAnswer};
 use hookrail_store::fetches::{self, Leased};
 use hookrail_store::{Error, Result, Tx, outbox};
 use jiff::Timestamp;
@@ -53,12 +54,14 @@ pub(super) async fn record(
         Ok(_) => fetches::cancel(&mut tx, &[subject]).await.map(|()| None)?,
         Err(failure) => Some(failure),
     };
+    let error = failure.as_ref().map(|failure| failure.error.clone());
     if let Some(failure) = failure
         && !retry(&mut tx, provider, leased, failure).await?
     {
         locked.entity().give_up_fetch();
         unit.note_from(Origin::Fetch, Some(&mut locked), None, Step::default());
-        evidence::insert(&mut tx, &evidence_of(&mut locked, at, None)).await?;
+        let gist = Gist { error, ..Gist::default() };
+        evidence::insert_all(&mut tx, &[(evidence_of(&mut locked, at, None), gist)]).await?;
     }
 
     // So that the events which the answer covers leave review in the commit that lowers the flag.
@@ -140,13 +143,19 @@ async fn take(
 ) -> Result<Verdict> {
     let (subject, asked_at_turn) = (leased.stored.subject, leased.stored.entity.evidence_number());
     let Fetched { http_status, finding, body } = fetched;
+    let gist = Gist::of(provider.kind, &finding);
     let events_pending = outbox::has_pending_write(tx, subject).await?;
     let (verdict, step) = off_runtime(|| {
         locked.entity().take_finding(provider.kind, finding, asked_at_turn, events_pending, at)
     });
     unit.note_from(Origin::Fetch, Some(locked), None, step);
     let answer = StoredAnswer { http_status, verdict, asked_at_turn, events_pending, body };
-    evidence::insert(tx, &evidence_of(locked, at, Some(answer))).await.map(|()| verdict)
+    if let Some(state) = gist.state.as_ref().filter(|_| verdict == Verdict::UnknownState) {
+        let StoredEntity { source, kind, .. } = &locked.stored;
+        counts::add_unknown(tx, &[(source, Unknown::State { kind, state }, 1)]).await?;
+    }
+    let evidence = evidence_of(locked, at, Some(answer));
+    evidence::insert_all(tx, &[(evidence, gist)]).await.map(|()| verdict)
 }
 
 /// Under the evidence number that the entity has just taken: for an answer, or for going without

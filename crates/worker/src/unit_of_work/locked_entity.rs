@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use hookrail_core::enums::{Meaning, Reason};
 use hookrail_core::forward::Progress;
 use hookrail_core::order::{Entity, Reopen, Step};
+use hookrail_core::rules::Kind;
 use hookrail_store::entities::StoredEntity;
+use hookrail_store::events::StoredEvent;
 use hookrail_store::{Result, Tx, outbox};
+use jiff::Timestamp;
 
 /// How many events beyond a closed gap one statement lets through.
 const RELEASE_PAGE: usize = 1000;
@@ -35,6 +39,25 @@ impl From<StoredEntity> for LockedEntity {
 impl LockedEntity {
     pub fn entity(&mut self) -> &mut Entity {
         &mut self.stored.entity
+    }
+
+    /// Whether the entity is erased, and this event is from before that. A newer one that can
+    /// bring data lifts the erasure.
+    pub fn keeps_out(&mut self, kind: &Kind, stored: &StoredEvent) -> bool {
+        let Some(erased_at) = self.stored.erased_at.filter(|_| self.stored.is_erased()) else {
+            return false;
+        };
+        let (event, by_position) =
+            (&stored.event, self.stored.entity.has_passed(kind, &stored.event));
+        let by_time =
+            event.received_at.min(stored.occurred_at.unwrap_or(Timestamp::MAX)) < erased_at;
+        let is_old = by_position.unwrap_or(by_time);
+        let brings_data = !matches!(event.reading.meaning, Meaning::Fact | Meaning::Delete)
+            && !event.reading.has_defect(Reason::Filtered);
+        if !is_old && brings_data {
+            self.stored.erased_at = None;
+        }
+        is_old
     }
 
     /// Whether events that had waited are to be decided next, before any other.

@@ -5,7 +5,7 @@
 
 mod locked_entity;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use hookrail_core::effect::{Occasion, owed};
@@ -18,6 +18,7 @@ use hookrail_core::settings::{Destination, Settings};
 use hookrail_store::decisions::{self, Decision};
 use hookrail_store::effects::{self, Data, NewEffect, Snapshot};
 use hookrail_store::entities::StoredEntity;
+use hookrail_store::erase::{self, Records};
 use hookrail_store::events::StoredEvent;
 use hookrail_store::outbox::OutboxRow;
 use hookrail_store::{Result, Tx, entities, fetches};
@@ -43,6 +44,8 @@ pub struct UnitOfWork<'a> {
     stand_ins: HashSet<Uuid>,
     /// The bytes of data that the effects hold.
     made: usize,
+    /// The events that came for erased entities, by subject.
+    to_erase: BTreeMap<Subject, Vec<Uuid>>,
     forwarding: Forwarding,
     after_commit: AfterCommit,
 }
@@ -71,6 +74,7 @@ impl<'a> UnitOfWork<'a> {
             stand_ins,
             forwarding,
             made: 0,
+            to_erase: BTreeMap::new(),
             after_commit,
         }
     }
@@ -182,6 +186,11 @@ impl<'a> UnitOfWork<'a> {
         self.done.push(queued);
     }
 
+    /// Erases a pending event instead of deciding it. Nobody is told of it.
+    pub fn erase(&mut self, stored: &StoredEvent) {
+        self.to_erase.entry(stored.subject).or_default().push(stored.event.id);
+    }
+
     pub fn add_decision(&mut self, decision: Decision) {
         self.decisions.push(decision);
     }
@@ -201,6 +210,9 @@ impl<'a> UnitOfWork<'a> {
         self.made = 0;
         let (decided, done) = (std::mem::take(&mut self.decisions), std::mem::take(&mut self.done));
         decisions::record(tx, &decided, &done, self.job).await?;
+        for (subject, events) in std::mem::take(&mut self.to_erase) {
+            erase::erase_some(tx, subject, Records { events, ..Records::default() }).await?;
+        }
         self.forwarding.flush(self.context, tx).await?;
         let (mut new, stand_ins) =
             (std::mem::take(&mut self.effects), std::mem::take(&mut self.stand_ins));

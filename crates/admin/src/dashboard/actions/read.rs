@@ -1,5 +1,10 @@
 //! Showing a payload. It is a POST, so that no link or prefetch can make an entry in the audit log.
 
+use actix_web::http::header::{self, ContentDisposition};
+use hookrail_core::read::{Readable, readable};
+use hookrail_core::request::Request;
+
+use super::shown;
 use crate::dashboard::prelude::*;
 use crate::service::{EntityKey, Payload};
 
@@ -8,80 +13,98 @@ const SHOWN_BYTES: usize = 256 << 10;
 
 #[derive(Template)]
 #[template(path = "payload.html")]
-struct PayloadPage {
+struct PayloadPage<'a> {
+    visit: &'a Visit,
     back: String,
-    /// Each with its heading.
-    texts: Vec<(String, String)>,
+    texts: Vec<Text>,
+    /// The address that gives the exact bytes, and the reason to send it.
+    download: Option<(String, &'a str)>,
 }
 
-pub(super) async fn show(visit: &Visit, params: &Params, reason: &str) -> Result<HttpResponse> {
-    let (Visit { admin, actor, .. }, reason) = (visit, Some(reason));
-    let id = || super::id(params, "id");
-    let body = async |of, heading: &str| {
-        Ok::<_, Error>(text(heading, &admin.payload(actor, of, id()?, reason).await?))
-    };
-    let key = || {
-        let field = |name| params.get(name).unwrap_or_default().to_owned();
-        EntityKey { source: field("source"), kind: field("kind"), id: field("entity_id") }
-    };
-    let entity = links::entity(&key().source, &key().kind, &key().id);
-    let (section, back, texts) = match params.get("of").unwrap_or_default() {
-        "event" => (
-            Section::Events,
-            format!("/events/{}", id()?),
-            vec![body(Payload::Event, "Payload").await?],
-        ),
-        "effect" => (
-            Section::Effects,
-            format!("/effects/{}", id()?),
-            vec![body(Payload::Effect, "Body").await?],
-        ),
-        "answer" => (Section::Entities, entity, vec![body(Payload::Answer, "Answer").await?]),
+struct Text {
+    heading: String,
+    /// How it differs from what is stored, or was sent.
+    note: Option<String>,
+    text: String,
+}
+
+pub(super) async fn show(visit: &Visit, params: &Params, why: &str) -> Result<HttpResponse> {
+    let (Visit { admin, actor, .. }, reason) = (visit, Some(why));
+    let (id, key) = (|| super::id(params, "id"), shown::key(params));
+    let EntityKey { source, kind, id: entity_id } = &key;
+    let (entity, record) =
+        (links::entity(source, kind, entity_id), |list| id().map(|id| format!("/{list}/{id}")));
+    let of = params.get("of").unwrap_or_default();
+    let (section, back, payload) = match of {
+        "event" => (Section::Events, record("events")?, Some((Payload::Event, "Payload"))),
+        "effect" => (Section::Effects, record("effects")?, Some((Payload::Effect, "Body"))),
+        "answer" => (Section::Entities, entity, Some((Payload::Answer, "Answer"))),
         "delivery" => {
-            let headers = admin.delivery_headers(actor, id()?, reason).await?;
-            let lines = headers
-                .iter()
-                .map(|header| format!("{}: {}\n", header.name, header.value))
-                .collect();
-            let texts = vec![("Headers".into(), lines), body(Payload::Delivery, "Body").await?];
-            (Section::Deliveries, format!("/deliveries/{}", id()?), texts)
+            (Section::Deliveries, record("deliveries")?, Some((Payload::Delivery, "Body")))
         }
-        "attempts" => {
-            let attempts =
-                admin.effect_with_excerpts(actor, id()?, reason).await?.attempts.into_iter().rev();
-            let texts = attempts.filter_map(|one| {
-                Some((format!("Answer of {}", one.attempt.at.clock()), one.excerpt?))
-            });
-            (Section::Effects, format!("/effects/{}", id()?), texts.collect())
-        }
-        "entity" => {
-            let data = admin.entity_with_data(actor, &key(), reason).await?.data;
-            (
-                Section::Entities,
-                entity,
-                data.map(|data| text("Data", data.text().as_bytes())).into_iter().collect(),
-            )
-        }
+        "attempts" => (Section::Effects, record("effects")?, None),
+        "entity" => (Section::Entities, entity, None),
         _ => return Err(Error::NotFound("such kind of payload".into())),
     };
+    let texts: Vec<_> = match payload {
+        Some((payload, _)) if params.has("download") => {
+            return Ok(HttpResponse::Ok()
+                .content_type("application/octet-stream")
+                .insert_header(ContentDisposition::attachment(format!("{}.bin", id()?)))
+                .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox"))
+                .body(admin.payload(actor, payload, id()?, reason).await?));
+        }
+        Some((Payload::Delivery, heading)) => {
+            let request = admin.delivery_request(actor, id()?, reason).await?;
+            let lines = request.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
+            let note = "Headers with credentials, such as Authorization and Cookie, are never \
+                        stored, and neither is the query.";
+            let headers =
+                Text { heading: "Headers".into(), note: Some(note.into()), text: lines.collect() };
+            vec![headers, Text::of(heading, &request)]
+        }
+        Some((payload, heading)) => {
+            vec![Text::of_bytes(heading, admin.payload(actor, payload, id()?, reason).await?)]
+        }
+        None if of == "attempts" => {
+            let attempts = admin.effect_with_excerpts(actor, id()?, reason).await?.attempts;
+            let texts = attempts.into_iter().rev().filter_map(|one| {
+                let heading = format!("Answer of {}", one.attempt.at.clock());
+                Some(Text { heading, note: None, text: one.excerpt? })
+            });
+            texts.collect()
+        }
+        None => {
+            let data = admin.entity_with_data(actor, &key, reason).await?.data;
+            data.iter().map(|data| Text::of_bytes("Data", data.text().into())).collect()
+        }
+    };
+    let download = payload.map(|_| (visit.here(&params.without(&["reason"])), why));
     visit
         .page(section, "Payload")
-        .lead("This reading is in the audit log.")
-        .show(&PayloadPage { back, texts })
+        .lead(if texts.is_empty() { "" } else { "This reading is in the audit log." })
+        .show(&PayloadPage { visit, back, texts, download })
 }
 
-fn text(heading: &str, bytes: &[u8]) -> (String, String) {
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
-    if bytes.len() > SHOWN_BYTES {
-        let heading = format!(
-            "{heading}: the first {} KiB of {} bytes",
-            SHOWN_BYTES >> 10,
-            bytes.len().grouped()
-        );
-        return (heading, text.into());
+impl Text {
+    fn of_bytes(heading: &str, bytes: Vec<u8>) -> Self {
+        Self::of(heading, &Request { body: bytes.into(), ..Request::default() })
     }
-    let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
-    (heading.into(), if is_json { indented(&text) } else { text.into() })
+
+    fn of(heading: &str, request: &Request) -> Self {
+        let Readable { mut text, mut changes } = readable(request);
+        if text.len() > SHOWN_BYTES {
+            let (shown, all) = (SHOWN_BYTES >> 10, text.len().grouped());
+            changes.push(format!("cut to the first {shown} KiB of {all} bytes"));
+            text.truncate(text.floor_char_boundary(SHOWN_BYTES));
+        } else if serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() {
+            changes.push("indented".into());
+            text = indented(&text);
+        }
+        let note = (!changes.is_empty())
+            .then(|| format!("Not the exact bytes. It is shown {}.", changes.join(", ")));
+        Self { heading: heading.into(), note, text }
+    }
 }
 
 /// Changes only the white space of valid JSON. Parsing it would round long numbers and refuse half
@@ -129,6 +152,6 @@ mod tests {
     ]
   ]
 }"#;
-        assert_eq!(text("Body", json.as_bytes()).1, expected);
+        assert_eq!(Text::of_bytes("Body", json.into()).text, expected);
     }
 }

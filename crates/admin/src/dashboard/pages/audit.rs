@@ -15,23 +15,19 @@ struct List {
     entries: Vec<AuditEntry>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: AuditFilter = visit.query.parse()?;
-    let Page { items, next } =
-        visit.admin.audit_log(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: AuditFilter = visit.filter()?;
+    let page = visit.admin.audit_log(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, items) = (visit.counted(&page, Listed::Audit(&filter)).await?, page.items);
     let fields = vec![
         Field::text("actor", "Who"),
         Field::word("action", "Action", Act::ALL),
-        Field::text("target", "Target"),
+        Field::text("target", "Entity id or other target"),
     ];
     visit
         .page(Section::Audit, "Audit log")
         .lead("Every action and every reading of a payload. Entries cannot be changed or removed.")
-        .show(&List {
-            filters: visit.filters(fields, times().into()),
-            pager: visit.pager(&next),
-            entries: items,
-        })
+        .show(&List { filters: visit.filters(fields, times().into()), pager, entries: items })
 }
 
 fn target(entry: &AuditEntry) -> Option<String> {
@@ -44,13 +40,16 @@ fn target(entry: &AuditEntry) -> Option<String> {
         }
         Act::ReadDelivery => record("deliveries"),
         Act::ReadEvent => record("events"),
-        Act::ReadAnswer => None,
-        Act::ReadEntity => {
-            let (source, rest) = entry.target.split_once('/')?;
-            rest.split_once('/').map(|(kind, id)| links::entity(source, kind, id))
-        }
+        Act::ReadAnswer | Act::SignInFailed => None,
+        Act::ReadEntity | Act::LiftErasure => entity(&entry.target),
         _ => record("jobs"),
     }
+}
+
+/// Of `SOURCE/KIND/ID`.
+fn entity(name: &str) -> Option<String> {
+    let (source, rest) = name.split_once('/')?;
+    rest.split_once('/').map(|(kind, id)| links::entity(source, kind, id))
 }
 
 #[derive(Template)]
@@ -69,5 +68,8 @@ pub async fn receipt(visit: Visit, id: Path<i64>) -> Result<HttpResponse> {
         .pop()
         .filter(|receipt| receipt.id == *id);
     let receipt = found.ok_or(Error::NotFound(format!("receipt {id}")))?;
-    visit.page(Section::Audit, format!("Receipt of erasure {id}")).show(&ReceiptPage { receipt })
+    visit
+        .page(Section::Audit, format!("Receipt of erasure {id}"))
+        .refresh(receipt.copies_job.map(|_| 2))
+        .show(&ReceiptPage { receipt })
 }

@@ -14,19 +14,18 @@ struct List {
     deliveries: Vec<Delivery>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: DeliveryFilter = visit.query.parse()?;
-    let Page { items, next } =
-        visit.admin.deliveries(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: DeliveryFilter = visit.filter()?;
+    let page = visit.admin.deliveries(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, items) = (visit.counted(&page, Listed::Deliveries(&filter)).await?, page.items);
     let mut fields = vec![visit.sources(), Field::text("provider_id", "Provider's id")];
     fields.extend(times());
     let more =
         vec![Field::text("key_id", "Verified by key"), Field::check("unread", "Could not be read")];
-    visit.page(Section::Deliveries, "Deliveries").show(&List {
-        filters: visit.filters(fields, more),
-        pager: visit.pager(&next),
-        deliveries: items,
-    })
+    visit
+        .page(Section::Deliveries, "Deliveries")
+        .offer_if(true, Act::Search, &visit.query.only(&["source", "since", "until"]))
+        .show(&List { filters: visit.filters(fields, more), pager, deliveries: items })
 }
 
 #[derive(Template)]

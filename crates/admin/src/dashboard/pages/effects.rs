@@ -15,10 +15,10 @@ struct List {
     effects: Vec<Effect>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: EffectFilter = visit.query.parse()?;
-    let Page { items: effects, next } =
-        visit.admin.effects(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: EffectFilter = visit.filter()?;
+    let page = visit.admin.effects(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, effects) = (visit.counted(&page, Listed::Effects(&filter)).await?, page.items);
     let fields = vec![
         Field::name("destination", "Destination", visit.settings.destinations.keys()),
         Field::word("status", "Status", EffectStatus::ALL),
@@ -26,16 +26,12 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         Field::word("type", "Type", EffectType::ALL),
         Field::text("entity_id", "Entity id"),
     ];
-    let (open, scope) = (effects.iter().any(is_open), visit.query.without(&["cursor", "limit"]));
+    let (open, scope) = (effects.iter().any(is_open), visit.query.without(PAGING));
     visit
         .page(Section::Effects, "Effects")
         .offer_if(open, Act::RetryEffects, &scope)
         .offer_if(open, Act::SkipEffects, &scope)
-        .show(&List {
-            filters: visit.filters(fields, times().into()),
-            pager: visit.pager(&next),
-            effects,
-        })
+        .show(&List { filters: visit.filters(fields, times().into()), pager, effects })
 }
 
 fn is_open(effect: &Effect) -> bool {
@@ -53,7 +49,10 @@ struct Record<'a> {
 
 pub async fn effect(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
     let EffectDetail { effect, attempts } = visit.admin.effect(&visit.actor, *id).await?;
-    let about = Params::new().with("destination", &effect.destination).with("effect_id", effect.id);
+    let about = Params::new()
+        .with("destination", &effect.destination)
+        .with("effect_id", effect.id)
+        .with("status", effect.status);
     let has_excerpts = attempts.iter().any(|answered| answered.attempt.has_excerpt);
     visit
         .page(Section::Effects, format!("Effect for {}", effect.destination))
@@ -115,8 +114,12 @@ impl Destinations<'_> {
             (*paused, Act::Resume),
             (!paused && *configured, Act::Pause),
         ];
-        let offer =
-            |(fits, action)| self.visit.offer(action, &destination.about()).filter(|_| fits);
+        let offer = |(fits, action)| {
+            let is_guarded = matches!(action, Act::Pause | Act::Resume);
+            let version = is_guarded.then_some(&destination.version);
+            let about = destination.about().with_some("if_version", version);
+            self.visit.offer(action, &about).filter(|_| fits)
+        };
         fitting.into_iter().filter_map(offer).collect()
     }
 }

@@ -8,7 +8,7 @@ use hookrail_store::reports::entities::{Entity, EntityFilter};
 use hookrail_store::reports::history::{Evidence, History};
 
 use crate::dashboard::prelude::*;
-use crate::dashboard::timeline::Timeline;
+use crate::dashboard::timeline::{self, Timeline};
 use crate::query::PageQuery;
 use crate::service::EntityKey;
 
@@ -25,10 +25,11 @@ struct List {
     entities: Vec<Entity>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: EntityFilter = visit.query.parse()?;
-    let Page { items: entities, next } =
-        visit.admin.entities(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: EntityFilter = visit.filter()?;
+    let filter = EntityFilter { latest: filter.latest.or(Some(true)), ..filter };
+    let page = visit.admin.entities(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, entities) = (visit.counted(&page, Listed::Entities(&filter)).await?, page.items);
     let fields = vec![
         visit.sources(),
         Field::text("kind", "Kind"),
@@ -52,7 +53,8 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         .offer_if(actionable && has_gaps, Act::SkipGaps, &scope)
         .offer_if(actionable && fetchable, Act::Reconcile, &scope)
         .offer_if(actionable, Act::Rebuild, &scope)
-        .show(&List { filters, pager: visit.pager(&next), entities })
+        .offer_if(true, Act::ErasePerson, &scope.only(&["source"]))
+        .show(&List { filters, pager, entities })
 }
 
 #[derive(Template)]
@@ -74,7 +76,7 @@ struct Window {
 }
 
 pub async fn entity(visit: Visit) -> Result<HttpResponse> {
-    let key: EntityKey = visit.query.without(&["until"]).parse()?;
+    let key: EntityKey = visit.query.only(&["source", "kind", "id"]).parse()?;
     let (asked, plain) = (visit.query.page(WINDOW)?, visit.query.without(&["cursor", "until"]));
     let until = visit.query.time("until").map(|time| ids::first_at(time).to_string());
     if until.is_none() && visit.query.has("until") {
@@ -93,13 +95,17 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
     let purged = entity.is_some_and(|entity| entity.history_purged);
     let timeline = Timeline::of(&history, kind, window.is_none() && !purged);
     let about = links::about_entity(&key.source, &key.kind, &key.id);
+    let shown = about.with_some("if_version", entity.map(|entity| &entity.version));
+    let (is_erased, has_rules) = (entity.is_some_and(|it| it.erased_at.is_some()), kind.is_some());
     visit
         .page(Section::Entities, format!("{} {}", key.kind, key.id))
-        .offer_if(entity.is_some_and(|entity| has_gap(kind, entity)), Act::SkipGap, &about)
-        .offer_if(can_reconcile(kind), Act::Reconcile, &about)
-        .offer_if(true, Act::Replay, &about)
-        .offer_if(!purged, Act::Rebuild, &about)
-        .offer_if(true, Act::Erase, &about)
+        .offer_if(entity.is_some_and(|entity| has_gap(kind, entity)), Act::SkipGap, &shown)
+        .offer_if(can_reconcile(kind) && !is_erased, Act::Reconcile, &shown)
+        .offer_if(has_rules, Act::Replay, &shown)
+        .offer_if(has_rules && !purged, Act::Rebuild, &shown)
+        .offer_if(is_erased, Act::LiftErasure, &about)
+        .offer_if(true, Act::Erase, &shown)
+        .offer_if(true, Act::ErasePerson, &about)
         .show(&Record {
             visit: &visit,
             key: &key,
@@ -112,7 +118,7 @@ pub async fn entity(visit: Visit) -> Result<HttpResponse> {
 
 impl Record<'_> {
     fn effects_without_event(&self) -> Vec<&Effect> {
-        self.history.effects.iter().filter(|effect| effect.event_id.is_none()).collect()
+        self.history.effects.iter().filter(|effect| timeline::cause(effect).is_none()).collect()
     }
 
     fn answer(&self, evidence: &Evidence) -> Params {
@@ -124,7 +130,8 @@ impl Record<'_> {
 pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
     let (kind, about) = (
         kind_of(visit, &entity.source, &entity.kind),
-        links::about_entity(&entity.source, &entity.kind, &entity.id),
+        links::about_entity(&entity.source, &entity.kind, &entity.id)
+            .with("if_version", &entity.version),
     );
     let fitting = [(has_gap(kind, entity), Act::SkipGap), (can_reconcile(kind), Act::Reconcile)];
     fitting
@@ -132,6 +139,10 @@ pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
         .filter(|(fits, _)| *fits)
         .filter_map(|(_, action)| visit.offer(action, &about))
         .collect()
+}
+
+pub fn advice(visit: &Visit, entity: &Entity, flag: &Flag) -> String {
+    show::flag(flag, can_reconcile(kind_of(visit, &entity.source, &entity.kind)))
 }
 
 fn kind_of<'a>(visit: &'a Visit, source: &str, kind: &str) -> Option<&'a Kind> {

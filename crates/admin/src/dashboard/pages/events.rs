@@ -15,10 +15,10 @@ struct List {
     events: Vec<Event>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: EventFilter = visit.query.parse()?;
-    let Page { items: events, next } =
-        visit.admin.events(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: EventFilter = visit.filter()?;
+    let page = visit.admin.events(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, events) = (visit.counted(&page, Listed::Events(&filter)).await?, page.items);
     let first = vec![
         visit.sources(),
         Field::word("status", "Status", Status::ALL),
@@ -40,10 +40,8 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         && visit.query.only(&["key", "state", "retrying", "recovered"]).is_empty();
     let open =
         actionable && matches!(filter.status, Some(Status::Review | Status::Held | Status::Failed));
-    let scope = visit
-        .query
-        .without(&["reason", "cursor", "limit"])
-        .with_some("event_reason", filter.reason);
+    let scope =
+        visit.query.without(PAGING).without(&["reason"]).with_some("event_reason", filter.reason);
     visit
         .page(Section::Events, "Events")
         .offer_if(open, Act::Apply, &scope)
@@ -53,7 +51,7 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
             Act::Replay,
             &scope,
         )
-        .show(&List { filters: visit.filters(first, more), pager: visit.pager(&next), events })
+        .show(&List { filters: visit.filters(first, more), pager, events })
 }
 
 #[derive(Template)]
@@ -81,5 +79,8 @@ pub async fn event(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
 
 /// The scope of an action on one event.
 pub fn about(event: &Event) -> Params {
-    Params::new().with("source", &event.source).with("event_id", event.id)
+    Params::new()
+        .with("source", &event.source)
+        .with("event_id", event.id)
+        .with("if_version", &event.version)
 }

@@ -1,10 +1,11 @@
 //! Jobs: how far each is, and what it did to each entity.
 
 use hookrail_core::action::{JobAction, RUN_FOR_REAL};
-use hookrail_store::jobs::{ItemResult, Job, JobStatus, Phase};
-use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem};
+use hookrail_store::jobs::{ItemResult, Job, JobStatus, Phase, Place};
+use hookrail_store::reports::jobs::{ItemFilter, JobFilter, JobItem, JobMatch};
 
 use crate::dashboard::prelude::*;
+use crate::service::is_own_search;
 
 /// How many of a scope's ids are written out.
 const NAMED: usize = 5;
@@ -17,10 +18,10 @@ struct List {
     jobs: Vec<Job>,
 }
 
-pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let filter: JobFilter = visit.query.parse()?;
-    let Page { items: jobs, next } =
-        visit.admin.jobs(&visit.actor, &filter, &visit.paging()?).await?;
+pub async fn list(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: JobFilter = visit.filter()?;
+    let page = visit.admin.jobs(&visit.actor, &filter, &visit.paging()?).await?;
+    let (pager, jobs) = (visit.counted(&page, Listed::Jobs(&filter)).await?, page.items);
     let fields = vec![
         visit.sources(),
         Field::word("action", "Action", JobAction::ALL),
@@ -36,8 +37,9 @@ pub async fn list(visit: Visit) -> Result<HttpResponse> {
         .offer_if(kinds().any(|kind| kind.reconcile.is_some()), Act::Reconcile, &of)
         .offer_if(true, Act::Replay, &of)
         .offer_if(true, Act::Rebuild, &of)
+        .offer_if(true, Act::Search, &of)
         .refresh(jobs.iter().any(|job| job.status == JobStatus::Running).then_some(2))
-        .show(&List { filters: visit.filters(fields, Vec::new()), pager: visit.pager(&next), jobs })
+        .show(&List { filters: visit.filters(fields, Vec::new()), pager, jobs })
 }
 
 #[derive(Template)]
@@ -48,31 +50,45 @@ struct Record<'a> {
     filter: ItemFilter,
     pager: Pager,
     items: Vec<JobItem>,
+    /// Of a search, for a reader.
+    matches: Option<Vec<JobMatch>>,
+    /// The action that carries out a dry run.
+    real_run: Option<Offer>,
 }
 
-pub async fn job(visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
-    let (job, filter) = (visit.admin.job(&visit.actor, *id).await?, visit.query.parse()?);
-    let Page { items, next } =
-        visit.admin.job_items(&visit.actor, *id, &filter, &visit.paging()?).await?;
-    let (about, running) = (
-        Params::new().with("source", &job.source).with("job_id", job.id),
-        job.status == JobStatus::Running,
-    );
-    visit
+pub async fn job(mut visit: Visit, id: Path<Uuid>) -> Result<HttpResponse> {
+    let filter = visit.filter()?;
+    let (Visit { admin, actor, .. }, paging) = (&visit, visit.paging()?);
+    let job = admin.job(actor, *id).await?;
+    let Page { items, mut next } = admin.job_items(actor, *id, &filter, &paging).await?;
+    let (is_search, mut matches) = (job.action == JobAction::Search, None);
+    if is_search && actor.may(Act::Search.declaration().role) {
+        let found = admin.job_matches(actor, *id, &paging).await?;
+        (matches, next) = (Some(found.items), found.next);
+    }
+    let (of, running) =
+        (Params::new().with("source", &job.source), job.status == JobStatus::Running);
+    let about = of.with("job_id", job.id);
+    let may_run = job.awaits_real_run() && actor.may(job.action.act().declaration().role);
+    let real_run = visit.offer(&RUN_FOR_REAL, &about).filter(|_| may_run);
+    let mut page = visit
         .page(Section::Jobs, title(&job))
         .lead(if job.dry_run {
             "A dry run changes nothing. It shows what the real one would do."
         } else {
             ""
         })
-        .offer_if(running, Act::Cancel, &about)
         .offer_if(
-            job.dry_run && job.status == JobStatus::Done && !job.scope.from_file,
-            &RUN_FOR_REAL,
-            &about,
+            is_search && job.total > 0,
+            Act::ErasePerson,
+            &of.with_some("field", job.scope.field.as_ref()),
         )
-        .refresh(running.then_some(1))
-        .show(&Record { visit: &visit, job: &job, filter, pager: visit.pager(&next), items })
+        .refresh(running.then_some(1));
+    if running && (is_own_search(actor, &job) || actor.may(Act::Cancel.declaration().role)) {
+        page = page.offer(Offer::new(Act::Cancel, &about));
+    }
+    let pager = visit.pager(&next);
+    page.show(&Record { visit: &visit, job: &job, filter, pager, items, matches, real_run })
 }
 
 fn title(job: &Job) -> String {
@@ -106,6 +122,18 @@ impl Record<'_> {
         tabs.map(tab).into()
     }
 
+    fn address(&self, found: &JobMatch) -> Option<String> {
+        let list = match found.place {
+            Place::Event => "events",
+            Place::Delivery => "deliveries",
+            Place::Effect => "effects",
+            Place::Entity | Place::Answer => {
+                return found.entity.as_ref().map(|name| name.address(&self.job.source));
+            }
+        };
+        found.id.map(|id| format!("/{list}/{id}"))
+    }
+
     /// The total is still growing.
     fn is_listing(&self) -> bool {
         self.job.status == JobStatus::Running && self.job.phase != Phase::Working
@@ -136,6 +164,9 @@ impl Record<'_> {
             ("before", scope.until.map(|time| time.clock())),
             ("from", scope.from_file.then(|| "a file".into())),
             ("with", scope.effects.then(|| "effects".into())),
+            ("with", scope.has_text.then(|| "a text, which is not kept".into())),
+            ("in the field", scope.field.clone()),
+            ("only", scope.only_copies.then(|| "copies under other names".into())),
             ("under", scope.new_keys.then(|| "new keys".into())),
         ];
         let set: Vec<_> = parts

@@ -20,6 +20,8 @@ struct Review<'a> {
     /// The source, if the page is about one.
     of: Params,
     events: Page<Event>,
+    /// Those of the events.
+    disputed: Vec<Entity>,
     entities: Page<Entity>,
     fetches: Page<Reconciliation>,
 }
@@ -27,7 +29,7 @@ struct Review<'a> {
 pub async fn review(visit: Visit) -> Result<HttpResponse> {
     let Visit { admin, actor, .. } = &visit;
     let (source, first) = (
-        visit.query.get("source").map(String::from),
+        visit.query.get("source").map(|name| name.trim().to_owned()),
         PageQuery { limit: Some(FIRST), cursor: None },
     );
     let in_review =
@@ -35,10 +37,16 @@ pub async fn review(visit: Visit) -> Result<HttpResponse> {
     let flagged =
         EntityFilter { source: source.clone(), flagged: Some(true), ..Default::default() };
     let fetching = ReconciliationFilter { source, ..Default::default() };
+    let events = admin.events(actor, &in_review, &first).await?;
+    let mut disputed = Vec::new();
+    for event in &events.items {
+        disputed.extend(admin.entity_of(event).await?);
+    }
     let review = Review {
         visit: &visit,
         of: visit.query.only(&["source"]),
-        events: admin.events(actor, &in_review, &first).await?,
+        events,
+        disputed,
         entities: admin.entities(actor, &flagged, &first).await?,
         fetches: admin.reconciliations(actor, &fetching, &visit.query.page(FIRST)?).await?,
     };
@@ -51,6 +59,18 @@ pub async fn review(visit: Visit) -> Result<HttpResponse> {
 impl Review<'_> {
     fn rulings(&self, event: &Event) -> Vec<Offer> {
         let offer = |action| self.visit.offer(action, &events::about(event));
-        [Act::Apply, Act::Dismiss].into_iter().filter_map(offer).collect()
+        let has_rules = self.visit.settings.sources.contains_key(&event.source);
+        has_rules
+            .then_some(Act::Apply)
+            .into_iter()
+            .chain([Act::Dismiss])
+            .filter_map(offer)
+            .collect()
+    }
+
+    fn entity_of(&self, event: &Event) -> Option<&Entity> {
+        let name = event.entity.as_ref()?;
+        let wanted = (&event.source, &name.kind, &name.id);
+        self.disputed.iter().find(|it| (&it.source, &it.kind, &it.id) == wanted)
     }
 }

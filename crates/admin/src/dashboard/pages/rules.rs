@@ -1,6 +1,6 @@
 //! The rules that each source has had, and what they do not know.
 
-use hookrail_store::reports::figures::{Unknown, Unknowns};
+use hookrail_store::reports::figures::{SeenIn, Unknown, Unknowns};
 use hookrail_store::reports::handlers::HandlerVersion;
 
 use crate::dashboard::prelude::*;
@@ -17,8 +17,7 @@ pub async fn unknowns(visit: Visit) -> Result<HttpResponse> {
     visit
         .page(Section::Unknowns, "Unknowns")
         .lead(
-            "These events are stored and ignored. Add the type or state to the rules, then \
-            replay them.",
+            "Types and states that the rules do not have. Add them, then replay the stored events.",
         )
         .show(&UnknownsPage { visit: &visit, unknowns })
 }
@@ -42,7 +41,7 @@ impl UnknownsPage<'_> {
             Some(kind) => of.with("event_reason", Reason::UnknownState).with("kind", kind),
             None => of.with("event_reason", Reason::UnknownType).with("type", &unknown.value),
         };
-        self.visit.offer(Act::Replay, &scope)
+        self.visit.offer(Act::Replay, &scope).filter(|_| unknown.seen_in == SeenIn::Events)
     }
 }
 

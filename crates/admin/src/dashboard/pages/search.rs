@@ -1,5 +1,6 @@
 //! One box for whatever was copied from a log or a provider's console.
 
+use hookrail_store::reports::deliveries::{Delivery, DeliveryFilter};
 use hookrail_store::reports::entities::{Entity, EntityFilter};
 use hookrail_store::reports::events::{Event, EventFilter};
 
@@ -13,6 +14,9 @@ const FIRST: usize = 20;
 #[template(path = "search.html")]
 struct Results {
     entities: Vec<Entity>,
+    /// Those to which their provider gave this id.
+    deliveries: Vec<Delivery>,
+    in_payloads: Option<Offer>,
     /// Each with its heading, and the address of the whole list.
     lists: Vec<(&'static str, String, Vec<Event>)>,
 }
@@ -38,7 +42,15 @@ pub async fn search(visit: Visit) -> Result<HttpResponse> {
             lists.extend((!events.is_empty()).then(|| (heading, filter.at("/events"), events)));
         }
     }
+    let by_provider = DeliveryFilter { provider_id: Some(text.into()), ..Default::default() };
+    let mut deliveries = Vec::new();
+    // Many providers' id for a delivery is its event's key, and that event lists its deliveries.
+    if lists.is_empty() {
+        deliveries = admin.deliveries(actor, &by_provider, &first).await?.items;
+    }
     let only = match (&entities[..], &lists[..], text.parse()) {
+        ([], [], _) if deliveries.len() == 1 => Some(format!("/deliveries/{}", deliveries[0].id)),
+        _ if !deliveries.is_empty() => None,
         ([entity], [], _) => Some(entity.address(&entity.source)),
         ([], [(_, _, events)], _) if events.len() == 1 => Some(format!("/events/{}", events[0].id)),
         ([], [], Ok(id)) => record(&visit, id).await?,
@@ -46,7 +58,12 @@ pub async fn search(visit: Visit) -> Result<HttpResponse> {
     };
     match only {
         Some(address) => Ok(see_other(&address).finish()),
-        None => visit.page(None, format!("Search for “{text}”")).show(&Results { entities, lists }),
+        None => visit.page(None, format!("Search for “{text}”")).show(&Results {
+            entities,
+            deliveries,
+            lists,
+            in_payloads: visit.offer(Act::Search, &Params::new()),
+        }),
     }
 }
 

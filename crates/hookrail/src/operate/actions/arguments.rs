@@ -8,7 +8,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueP
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
 use hookrail_core::action::parameters::{Input, Parameter};
-use hookrail_core::action::{ACTIONS, Action, ActionScope};
+use hookrail_core::action::{ACTIONS, Action, ActionScope, JobAction};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
@@ -84,11 +84,16 @@ fn arguments(action: &Action) -> Vec<Arg> {
         }
     }
     all.extend(action.dry_run.map(|dry_run| switch("dry-run", dry_run.help)));
+    let is_job = matches!(action.scope, ActionScope::Job(_) | ActionScope::DryRun);
+    all.extend(
+        is_job.then(|| switch("no-wait", "Print the job and return, rather than follow it")),
+    );
     all.extend(match action.scope {
-        ActionScope::Job(_) => {
-            Some(switch("no-wait", "Print the job and return, rather than follow it"))
-        }
         ActionScope::Entity => Some(switch("yes", "Do not ask first. Only a terminal is asked")),
+        ActionScope::Job(JobAction::ErasePerson) => Some(switch(
+            "yes",
+            "Erase what the dry run shows without asking. Only a terminal is asked",
+        )),
         _ => None,
     });
     all
@@ -114,6 +119,7 @@ fn argument(parameter: &Parameter) -> Arg {
         Input::File => arg.value_parser(value_parser!(PathBuf)),
         Input::Text
         | Input::Switch
+        | Input::Guard
         | Input::Source
         | Input::Destination
         | Input::HandlerVersion => arg,

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use hookrail_admin::service::check_eligible;
-use hookrail_core::action::parameters::{FILE, Parameter, SINCE};
-use hookrail_core::action::{Action, ActionScope, Route};
+use hookrail_core::action::parameters::{FILE, IF_VERSION, Parameter, SINCE};
+use hookrail_core::action::{Action, ActionScope, JobAction, Route};
+use hookrail_store::reports::entities::Entity;
 use hookrail_store::reports::events::Event;
 use serde_json::Value;
 
@@ -30,7 +31,12 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
         request.insert("mode".into(), action.name.into());
     }
 
+    let follows = || !matches.get_flag("no-wait");
     match action.scope {
+        ActionScope::Job(JobAction::ErasePerson) => {
+            ensure!(request.contains_key("source"), "say which source, with --source");
+            erase::person(session, &path, request, (matches.get_flag("yes"), follows())).await
+        }
         ActionScope::Job(job) => {
             // Where the API has a route for one event, the event tells its source, and may be
             // refused.
@@ -39,7 +45,10 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
                 request.get("event_id").and_then(Value::as_str).filter(|_| decides_one)
             {
                 let event: Event = api.get(&["events", id], NO_QUERY).await?;
-                check_eligible(job, &event)?;
+                // Otherwise the gateway says what has happened since.
+                if request.get(IF_VERSION.name).is_none_or(|shown| *shown == *event.version) {
+                    check_eligible(job, &event)?;
+                }
                 request.entry("source").or_insert(event.source.into());
             }
             for needed in action.parameters.iter().filter(|one| one.unset.is_none()) {
@@ -55,11 +64,10 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
             if let Some(file) = file {
                 job = upload::send(session, &job, file).await?;
             }
-            if matches.get_flag("no-wait") {
-                out.show(&job, jobs::summary)
-            } else {
-                jobs::follow(session, job).await
-            }
+            jobs::report(session, job, follows()).await
+        }
+        ActionScope::DryRun => {
+            jobs::report(session, api.post(&path, &request).await?, follows()).await
         }
         ActionScope::Effects(change) => {
             effects::retry_or_skip(session, change, &path, serde_json::from_value(request.into())?)
@@ -71,11 +79,11 @@ pub(super) async fn run(action: &Action, matches: &ArgMatches, session: &Session
         ActionScope::RunningJob => out.show(&api.post(&path, &request).await?, jobs::summary),
         ActionScope::Entity => {
             let request = serde_json::from_value(request.into())?;
-            if !matches.get_flag("yes") {
-                erase::confirm(&request)?;
-            }
-            out.show(&api.post(&path, &request).await?, erase::receipt)
+            erase::entity(session, &path, request, matches.get_flag("yes")).await
         }
-        ActionScope::DryRun | ActionScope::Payload => bail!("only the dashboard has this action"),
+        ActionScope::Erasure => out.show(&api.post(&path, &request).await?, |_: &Entity| {
+            "The erasure is lifted. Its data comes back with a fetch, an import or an event.".into()
+        }),
+        ActionScope::Payload => bail!("only the dashboard has this action"),
     }
 }

@@ -1,0 +1,1 @@
+create index concurrently entities_by_change on entities (changed_minute)
