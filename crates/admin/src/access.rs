@@ -9,9 +9,10 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
 
+use crate::oidc::{Issuer, Person};
 use crate::{Error, Result};
 
-/// The holder of a token. Only this module makes one, so having it proves authentication.
+/// The holder of a token, or a person. Only this module makes one, so having it proves authentication.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Actor {
     name: String,
@@ -19,7 +20,12 @@ pub struct Actor {
 }
 
 impl Actor {
-    /// The token's name in the settings, which goes into the audit log.
+    /// `None` if none of their groups has a role.
+    pub(crate) fn of(issuer: &Issuer, person: Person) -> Option<Self> {
+        Some(Self { role: issuer.role_of(&person.groups)?, name: person.name })
+    }
+
+    /// The token's name in the settings, or the person's. It goes into the audit log.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+pub mod health;
+pub mod notify;
 pub mod query;
 pub mod service;
 
@@ -8,6 +10,10 @@ mod api;
 mod body;
 mod dashboard;
 mod error;
+mod http;
+mod metrics;
+mod oidc;
+mod sign_ins;
 mod words;
 
 use std::sync::Arc;
@@ -20,18 +26,34 @@ pub use crate::access::Actor;
 use crate::access::Tokens;
 pub use crate::api::{Problem, openapi};
 pub use crate::error::{Error, Result};
+use crate::metrics::Metrics;
+use crate::notify::Senders;
+use crate::oidc::Issuer;
+use crate::sign_ins::Failures;
 
 #[derive(Clone)]
 pub struct Admin {
     store: Store,
     settings: Live<Settings>,
     tokens: Live<Tokens>,
+    issuer: Live<Option<Issuer>>,
+    senders: Live<Senders>,
+    failures: Arc<Failures>,
+    metrics: Metrics,
 }
 
 impl Admin {
     /// `store` must be a pool of its own, so that no query here takes a connection from ingest.
     pub fn following(settings: &SettingsHandle, store: Store) -> Result<Self, String> {
-        Ok(Self { store, tokens: settings.derive(Tokens::read)?, settings: settings.live() })
+        Ok(Self {
+            store,
+            tokens: settings.derive(Tokens::read)?,
+            issuer: settings.derive(Issuer::read)?,
+            senders: settings.derive(notify::senders)?,
+            failures: Arc::default(),
+            metrics: Metrics::new(settings.current().notify.keys()).map_err(|it| it.to_string())?,
+            settings: settings.live(),
+        })
     }
 
     #[deprecated(note = "use `Admin::following`")]
@@ -43,6 +65,10 @@ impl Admin {
         Ok(Self {
             store,
             tokens: Live::fixed(Tokens::read(&settings, reader)?),
+            issuer: Live::fixed(Issuer::read(&settings, reader)?),
+            senders: Live::fixed(notify::senders(&settings, reader)?),
+            failures: Arc::default(),
+            metrics: Metrics::new(settings.notify.keys()).map_err(|it| it.to_string())?,
             settings: Live::fixed(settings),
         })
     }
@@ -50,6 +76,10 @@ impl Admin {
     /// Adds `/api/v1` and the dashboard to an app.
     pub fn routes(&self, config: &mut ServiceConfig) {
         config.app_data(Data::new(self.clone())).service(api::scope()).service(dashboard::scope());
+    }
+
+    pub fn register(&self, registry: &prometheus::Registry) -> prometheus::Result<()> {
+        self.metrics.register(registry)
     }
 
     pub fn authenticate(&self, token: &str) -> Result<Actor> {

@@ -1,4 +1,6 @@
-//! Numbers and spans of time, as people read them.
+//! Numbers, spans of time, reasons and flags, as people read them.
+
+use hookrail_core::enums::{Flag, Reason};
 
 pub trait Count {
     /// `12,345`
@@ -56,6 +58,51 @@ pub fn sentence(message: &str) -> String {
     let mut characters = message.chars();
     let first: String = characters.next().into_iter().flat_map(char::to_uppercase).collect();
     format!("{first}{}.", characters.as_str().trim_end_matches('.'))
+}
+
+pub fn reason(reason: &Reason) -> &'static str {
+    match reason {
+        Reason::Late => "Older than what was already applied",
+        Reason::Repeat => "The entity already has this content at this position",
+        Reason::Gap => "An earlier number is missing",
+        Reason::SamePosition => "The entity has other content at this position",
+        Reason::ForbiddenTransition => "The rules do not allow this move",
+        Reason::Ambiguous => "Its order against other evidence cannot be known",
+        Reason::UnknownType => "The rules do not have this type",
+        Reason::UnknownState => "The rules do not have this state",
+        Reason::Unreadable => "A field that the rules need is missing or malformed",
+        Reason::FutureTimestamp => "Its time is too far after its receipt",
+        Reason::KeyReused => "Its key is that of a different event",
+        Reason::Filtered => "The source does not accept it",
+        Reason::Superseded => "An answer of the provider, or an operator's decision, covers it",
+        Reason::Dismissed => "An operator set it aside",
+        Reason::Erased => "Its entity was erased before it was decided",
+        Reason::Error => "Processing failed until the retries ran out",
+        Reason::TooLarge => "This patch would make its entity too large",
+        Reason::OtherVersion => "It was listed in another API version than that of the webhooks",
+    }
+}
+
+/// What a flag means, and what to do about it.
+pub fn flag(flag: Flag, can_reconcile: bool) -> (&'static str, String) {
+    let (meaning, remedy) = match flag {
+        Flag::Ambiguous => ("Which of its events is the newest cannot be known.", "Apply that one"),
+        Flag::Conflict => ("An event contradicts it.", "Apply or dismiss that event"),
+        Flag::Failed => (
+            "An event or a fetch failed until its retries ran out.",
+            "Mend the cause, then replay the event",
+        ),
+        Flag::Gap => {
+            ("A number of its sequence has not arrived.", "Have it sent again or skip the gap")
+        }
+        Flag::Missing => ("The provider's API does not know it.", "Check its id and `api_key`"),
+        Flag::Unread => (
+            "An event that may be newer could not be read.",
+            "Mend the rules and replay, or dismiss it",
+        ),
+    };
+    let may_fetch = can_reconcile && !matches!(flag, Flag::Missing | Flag::Unread);
+    (meaning, format!("{remedy}{}.", if may_fetch { ", or reconcile" } else { "" }))
 }
 
 #[cfg(test)]

@@ -101,6 +101,12 @@ enums! {
 }
 
 enums! {
+    /// It is critical if events are not getting through.
+    #[derive(Default, utoipa::ToSchema)]
+    pub enum Urgency { #[default] Warning, Critical }
+}
+
+enums! {
     /// What a token may do. Each role includes those before it.
     #[derive(utoipa::ToSchema)]
     pub enum Role { Viewer, Reader, Operator, Admin }

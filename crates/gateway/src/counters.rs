@@ -3,17 +3,18 @@
 //! No request writes its own count. The sums go to the database once a second.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use hookrail_core::verify::Cause;
-use hookrail_store::counts::{self, Activity};
-use hookrail_store::{Result, Store, gauges};
-use jiff::Timestamp;
+use hookrail_store::counts::{self, Activity, Unknown};
+use hookrail_store::key_uses::{self, KeyUse};
+use hookrail_store::{Result, Store, gauges, refusals};
 
 use crate::Metrics;
+use crate::notes::Notes;
 
 /// How many different unknown values of a source are logged, and how much of each.
 const LOGGED_VALUES: usize = 1000;
@@ -26,7 +27,7 @@ pub struct SourceCounters {
     errors: AtomicU64,
     refused: AtomicU64,
     duplicates: AtomicU64,
-    delivered: AtomicBool,
+    notes: Mutex<Notes>,
     logged: Mutex<HashSet<(String, String)>>,
 }
 
@@ -45,7 +46,7 @@ impl SourceCounters {
         }
         metrics.duplicates.with_label_values(&[source]);
         metrics.ack_seconds.with_label_values(&[source]);
-        let (requests, errors, refused, duplicates, delivered, logged) = Default::default();
+        let (requests, errors, refused, duplicates, notes, logged) = Default::default();
         Self {
             source: source.into(),
             metrics,
@@ -53,7 +54,7 @@ impl SourceCounters {
             errors,
             refused,
             duplicates,
-            delivered,
+            notes,
             logged,
         }
     }
@@ -70,8 +71,11 @@ impl SourceCounters {
         self.refused.fetch_add(1, Relaxed);
     }
 
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn stored(&self, duplicates: usize) {
-        self.delivered.store(true, Relaxed);
         if duplicates > 0 {
             self.metrics.duplicates.with_label_values(&[&self.source]).inc_by(duplicates as u64);
             self.duplicates.fetch_add(duplicates as u64, Relaxed);
@@ -109,6 +113,22 @@ pub async fn store(store: &Store, all: &[&SourceCounters]) -> Result<()> {
     // First, so that the sums are kept while the database is away.
     let mut tx = store.begin().await?;
     let sources = gauges::sources(&mut tx).await?;
+    let notes: Vec<_> =
+        all.iter().map(|it| (&*it.source, std::mem::take(&mut *it.notes()))).collect();
+    let (mut refused, mut uses, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+    for (source, notes) in &notes {
+        refused.extend_from_slice(&notes.refusals);
+        for (key_id, &last_at) in &notes.key_uses {
+            uses.push(KeyUse { source: (*source).into(), key_id: key_id.clone(), last_at });
+        }
+        let types = notes.rejected_types.iter();
+        rejected.extend(types.map(|(name, count)| (*source, Unknown::Type(name), *count)));
+    }
+    refusals::add(&mut tx, &refused).await?;
+    key_uses::note(&mut tx, &uses).await?;
+    if !rejected.is_empty() {
+        counts::add_unknown(&mut tx, &rejected).await?;
+    }
     tx.commit().await?;
 
     let ages = sources.iter().map(|source| {
@@ -119,8 +139,7 @@ pub async fn store(store: &Store, all: &[&SourceCounters]) -> Result<()> {
         .flat_map(|counters| counters.take())
         .chain(ages)
         .filter(|(_, _, amount)| *amount > 0);
-    let delivered = all.iter().filter(|counters| counters.delivered.swap(false, Relaxed));
     let deliveries: Vec<_> =
-        delivered.map(|counters| (&*counters.source, Timestamp::now())).collect();
+        notes.iter().filter_map(|(source, notes)| Some((*source, notes.delivered_at?))).collect();
     counts::fold(store, &figures.collect::<Vec<_>>(), &deliveries).await
 }

@@ -15,6 +15,7 @@ use hookrail_core::settings::Live;
 use hookrail_core::verify::{Admission, Cause, Endpoint, Refusal, Reply};
 use hookrail_store::ids;
 use hookrail_store::ingest::Delivery;
+use hookrail_store::refusals::RefusalCause;
 use jiff::Timestamp;
 
 use crate::HttpError;
@@ -22,6 +23,7 @@ use crate::body;
 use crate::commit::Committer;
 use crate::counters::SourceCounters;
 use crate::memory::Memory;
+use crate::notes::Refused;
 
 /// Every source, by name.
 pub type SourceEndpoints = HashMap<String, Arc<SourceEndpoint>>;
@@ -78,11 +80,16 @@ async fn token(
     http: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, HttpError> {
-    let SourceEndpoint { endpoint, counters, memory } = &*ingest.source(&http)?;
+    let source = ingest.source(&http)?;
+    let SourceEndpoint { endpoint, counters, memory } = &*source;
     let (body, _share) = body::receive(&http, payload, &endpoint.source.intake, memory).await?;
-    let reply = endpoint.issue_token(&request(&http, body), Timestamp::now());
+    let request = request(&http, body);
+    let reply = endpoint.issue_token(&request, Timestamp::now());
     if reply.as_ref().is_some_and(|reply| reply.status == StatusCode::UNAUTHORIZED) {
         counters.refused(Cause::BadCredentials);
+        let why = "a token was asked for with a client and secret that match no key";
+        let answer = HttpError::new(StatusCode::UNAUTHORIZED, why);
+        source.note_refusal("POST", &request, &[], RefusalCause::BadCredentials, answer);
     }
     reply
         .map(respond)
@@ -102,7 +109,18 @@ impl Ingest {
         payload: Payload,
     ) -> Result<HttpResponse, HttpError> {
         let settings = &source.endpoint.source.intake;
-        let (body, share) = body::receive(http, payload, settings, &source.memory).await?;
+        let not_taken = |problem: HttpError| {
+            let cause = match problem.status_code() {
+                StatusCode::PAYLOAD_TOO_LARGE => RefusalCause::TooLarge,
+                StatusCode::REQUEST_TIMEOUT => RefusalCause::TooSlow,
+                StatusCode::BAD_REQUEST => RefusalCause::CutOff,
+                _ => RefusalCause::Unavailable,
+            };
+            let request = request(http, bytes::Bytes::new());
+            source.note_refusal(http.method().as_str(), &request, &[], cause, problem)
+        };
+        let received = body::receive(http, payload, settings, &source.memory).await;
+        let (body, share) = received.map_err(not_taken)?;
         let (method, request) = (http.method().clone(), request(http, body));
         let verdict = if share.is_some() {
             // Hashing and parsing megabytes would stall every other connection of this thread.
@@ -116,7 +134,10 @@ impl Ingest {
             Examined::Reply(reply) => Ok(respond(reply)),
             Examined::Refuse(problem) => Err(problem),
             Examined::Store(delivery, problem) => {
-                source.counters.stored(self.committer.commit(*delivery, share).await?);
+                let (at, key_id) = (delivery.received_at, delivery.key_id.clone());
+                let committed = self.committer.commit(*delivery, share).await;
+                source.counters.stored(committed.map_err(not_taken)?);
+                source.counters.notes().delivered(at, key_id.as_deref());
                 let ack = &settings.ack;
                 problem.map_or(Ok(()), Err)?;
                 Ok(HttpResponse::build(status(ack.status))
@@ -131,25 +152,41 @@ impl SourceEndpoint {
     fn examine(&self, method: &str, request: Request) -> Examined {
         let (endpoint, now) = (&self.endpoint, Timestamp::now());
         let (source, handler) = (&endpoint.source, &endpoint.source.handler);
-        let key_id = match endpoint.admit(method, &request, now) {
+        let mut tried = Vec::new();
+        let admission = endpoint.admit_noting(method, &request, now, &mut tried);
+        let refuse = |cause, problem| {
+            Examined::Refuse(self.note_refusal(method, &request, &tried, cause, problem))
+        };
+        let key_id = match admission {
             Admission::Delivery { key_id } => key_id,
             Admission::Reply(reply) => return Examined::Reply(reply),
-            Admission::Refused(refusal) => return Examined::Refuse(self.refuse(refusal)),
+            Admission::Refused(refusal) => {
+                return refuse(refusal.cause.into(), self.refuse(refusal));
+            }
             Admission::WrongMethod => {
                 let problem =
                     HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "deliveries are sent with POST");
-                return Examined::Refuse(problem.with_header("allow", Some("POST")));
+                return refuse(
+                    RefusalCause::WrongMethod,
+                    problem.with_header("allow", Some("POST")),
+                );
             }
         };
         let (provider_id, items, problem) =
             match read(&handler.rules, &request, source.intake.max_body.0, now) {
                 Ok(contents) => {
+                    for event_type in &contents.rejected_types {
+                        self.counters.unknown("type", event_type);
+                        self.counters.notes().rejected(event_type);
+                    }
                     let rejection = contents
                         .rejection
                         .map(|why| HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, why));
                     (contents.delivery_id, contents.items, rejection)
                 }
-                Err(error @ BodyError::TooLarge(_)) => return Examined::Refuse(error.into()),
+                Err(error @ BodyError::TooLarge(_)) => {
+                    return refuse(RefusalCause::TooLarge, error.into());
+                }
                 // Authentic bytes are kept, so that a replay under other rules can read them.
                 Err(error) => (None, Vec::new(), Some(error.into())),
             };
@@ -174,6 +211,20 @@ impl SourceEndpoint {
         self.counters.refused(refusal.cause);
         HttpError::new(StatusCode::UNAUTHORIZED, refusal.detail)
             .with_header("www-authenticate", refusal.challenge)
+    }
+
+    fn note_refusal(
+        &self,
+        method: &str,
+        Request { headers, .. }: &Request,
+        keys_tried: &[&str],
+        cause: RefusalCause,
+        answer: HttpError,
+    ) -> HttpError {
+        let endpoint = &self.endpoint;
+        let refused = Refused { endpoint, method, headers, keys_tried, cause, answer: &answer };
+        self.counters.notes().refused(&refused);
+        answer
     }
 
     fn note_unknown(&self, item: &Item) {

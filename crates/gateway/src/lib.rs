@@ -7,6 +7,7 @@ mod error;
 mod intake;
 mod memory;
 mod metrics;
+mod notes;
 mod relay;
 mod server;
 

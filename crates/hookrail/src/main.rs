@@ -65,6 +65,11 @@ enum Command {
     Send(tools::send::Options),
     /// Run a file of deliveries through a source's rules, with no services and no secrets
     Simulate(tools::simulate::Options),
+    /// Post a test message to each channel for notifications
+    Notify {
+        /// Only this one
+        name: Option<String>,
+    },
     #[command(flatten)]
     Operate(Box<operate::Command>),
     /// Print a completion script for a shell
@@ -122,6 +127,7 @@ async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         Command::Dev { stand_in } => serve::dev(&config, stand_in).await?,
         Command::Send(options) => return tools::send::run(&config, options).await,
         Command::Simulate(options) => return tools::simulate::run(&config, options),
+        Command::Notify { name } => tools::notify::run(&config, name).await?,
         Command::Operate(command) => return operate::run(*command, &config).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -127,7 +127,7 @@ fn a_role_is_offered_and_allowed_only_what_it_may_do() {
         ("viewer", &[][..]),
         ("reader", &["read"]),
         ("operator", &["replay", "rebuild", "read"]),
-        ("admin", &["replay", "rebuild", "erase", "read"]),
+        ("admin", &["replay", "rebuild", "erase", "erase-person", "read"]),
     ];
     for (role, expected) in expected {
         let mut visitor = Visitor::signed_in(&stack, role);

@@ -65,7 +65,7 @@ fn reconciling_shows_the_answer_in_the_history() {
     let reconcile = offer(&mut operator, &page, "reconcile");
     operator.act(&reconcile, &[]);
     until("the answer is taken", || stack.entity("shop", "o_1")["state"] == "shipped");
-    assert!(operator.page(&page).contains("Effects that no event caused"));
+    assert!(operator.page(&page).contains("Effects of answers and operators"));
     let answer = offer(&mut operator, &page, "read");
     assert!(operator.submit(&answer, &[]).text().contains("from-the-api"));
 }
@@ -103,7 +103,7 @@ fn a_paused_destination_has_its_effects_counted_and_skipped_and_a_job_is_cancell
         operator
             .submit("/do/skip", &[&pending[..], &[("dry_run", "true")]].concat())
             .text()
-            .contains("2 effects match")
+            .contains("2 effects would be skipped.")
     );
     assert!(operator.act("/do/skip", &pending).contains("2 effects skipped."));
     operator.act("/do/resume?destination=app", &[]);

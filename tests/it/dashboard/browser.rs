@@ -95,6 +95,15 @@ impl Browser {
         });
     }
 
+    /// The same, loading this page again and again.
+    #[track_caller]
+    pub fn finds(&self, path: &str, text: &str) {
+        until(&format!("{path} says {text:?}"), || {
+            self.open(path);
+            self.texts("body").concat().contains(text)
+        });
+    }
+
     /// Clicks the page's first link or button with this text, and waits for the next page.
     #[track_caller]
     pub fn click(&self, text: &str) {

@@ -2,16 +2,8 @@
 
 use serde_json::json;
 
-use super::browser::{Browser, ENTER, TAB};
+use super::browser::{ENTER, TAB};
 use super::*;
-
-fn signed_in(stack: &Stack, role: &str) -> Browser {
-    let browser = Browser::start(&stack.gateway.ops);
-    browser.open("/");
-    browser.fill("token", &token(role));
-    browser.click("Sign in");
-    browser
-}
 
 #[test]
 fn whoever_is_on_call_mends_an_outage_and_a_wrong_rule() {
@@ -58,14 +50,12 @@ fn whoever_is_on_call_mends_an_outage_and_a_wrong_rule() {
     assert_eq!(browser.texts("tbody td b"), ["confirmed", "cancelled"].repeat(3));
     assert_eq!(stack.entity("shop", "o_1")["state"], "confirmed");
     browser.click("Run for real");
-    browser.fill("reason", "the dry run is right");
-    browser.click("Run for real");
     browser.sees("done 5 of 5");
 
     stack.outside.respond(|_| Reply::status(200));
     browser.open("/effects?destination=app&status=dead");
     browser.click("Retry");
-    browser.sees("2 effects match");
+    browser.sees("2 effects would be sent again.");
     browser.fill("reason", "the application is back");
     browser.click("Retry");
     browser.sees("2 effects will be sent again.");

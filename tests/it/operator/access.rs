@@ -36,16 +36,25 @@ fn calls(stack: &Stack) -> Vec<(String, String, String)> {
 #[test]
 fn every_call_needs_a_token_and_exactly_its_role() {
     let stack = Stack::start(shop());
-    for (method, template, path) in calls(&stack) {
+    // Together, since each is slowed.
+    let all = calls(&stack);
+    in_parallel(all.len(), &all, |(method, _, path)| {
+        assert_eq!(refusal(stack.call("nobody", method, path, why())).0, 401, "{method} {path}");
+    });
+    for (method, template, path) in all {
         let least = match (method.as_str(), template.rsplit('/').next().unwrap()) {
-            ("POST", "erasures") => 3,
+            ("POST", "erasures" | "lift" | "person-erasures") => 3,
+            (_, "searches" | "matches") => 1,
             ("POST", _) | (_, "erasures" | "audit") => 2,
             (_, "body" | "payload" | "headers") => 1,
             _ => 0,
         };
         let body = match template.as_str() {
             _ if method == "GET" => Value::Null,
-            "/erasures" => about_shop(json!({ "kind": "order", "entity_id": "none" })),
+            "/searches" | "/person-erasures" => about_shop(json!({ "text": "none" })),
+            "/erasures" | "/erasures/lift" => {
+                about_shop(json!({ "kind": "order", "entity_id": "none" }))
+            }
             "/catch-ups" => about_shop(json!({ "since": "2026-01-01T00:00:00Z" })),
             "/imports" => about_shop(json!({ "kind": "order" })),
             "/imports/{id}/objects" => json!({ "first": 0, "objects": [] }),
@@ -61,11 +70,6 @@ fn every_call_needs_a_token_and_exactly_its_role() {
         assert_eq!(
             (anonymous.header("www-authenticate"), anonymous.status),
             ("Bearer", 401),
-            "{method} {path}"
-        );
-        assert_eq!(
-            refusal(stack.call("nobody", &method, &path, body.clone())).0,
-            401,
             "{method} {path}"
         );
         for (rank, role) in ROLES.iter().enumerate() {

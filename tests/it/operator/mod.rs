@@ -4,11 +4,20 @@ mod access;
 mod cli;
 mod effects;
 mod erase;
+mod erase_person;
+mod guards;
+mod health;
+mod notify;
+mod on_call;
 mod openapi;
 mod reading;
+mod refusals;
 mod replay;
 mod retention;
 mod review;
+mod rulings;
+mod search;
+mod terminal;
 
 use serde_json::{Value, json};
 
@@ -88,6 +97,26 @@ fn run_job(stack: &Stack, path: &str, request: Value) -> Value {
 
 fn job_items(stack: &Stack, job: &Value) -> Vec<Value> {
     items(stack.get(&format!("/jobs/{}/items?limit=1000", text(&job["id"]))))
+}
+
+fn id_of(stack: &Stack, entity: &str, index: usize) -> String {
+    text(&stack.events("shop", entity)[index]["id"]).into()
+}
+
+/// Carries out a dry run.
+#[track_caller]
+fn run_for_real(stack: &Stack, dry_run: &Value) -> Value {
+    let job = stack.await_job(&stack.act(&format!("/jobs/{}/run", text(&dry_run["id"])), why()));
+    stack.settle();
+    job
+}
+
+/// The detail of the 409 that a POST must get.
+#[track_caller]
+fn conflict(stack: &Stack, path: &str, body: Value) -> String {
+    let (status, detail) = refusal(stack.call("admin", "POST", path, body));
+    assert_eq!(status, 409, "{detail}");
+    detail
 }
 
 /// The status and detail of a refusal, which must be a problem.

@@ -65,6 +65,13 @@ pub fn change(entity: &str, at: u64) -> Value {
     event
 }
 
+/// The same under another key, with other content.
+pub fn rival(entity: &str, at: u64, status: &str) -> Value {
+    let mut event = event(entity, at, status);
+    (event["id"], event["data"]["rival"]) = (format!("{entity}@{at}'").into(), true.into());
+    event
+}
+
 pub fn signed(body: &[u8]) -> Headers {
     signed_with(SECRET, Timestamp::now().as_second(), body)
 }

@@ -191,6 +191,24 @@ impl Stack {
         self.send(source, &signed(body.as_bytes()), body).status
     }
 
+    /// Posts an event under a secret that the source does not have.
+    #[track_caller]
+    pub fn forge(&self, source: &str, event: &Value) {
+        let (body, now) = (event.to_string(), jiff::Timestamp::now().as_second());
+        let headers = super::signed_with(OLD_SECRET, now, body.as_bytes());
+        assert_eq!(self.send(source, &headers, body).status, 401);
+    }
+
+    /// Waits until these are the keys of the concerns, and gives the health.
+    #[track_caller]
+    pub fn await_concerns(&self, keys: &[&str]) -> Value {
+        until_some(&format!("the concerns are {keys:?}"), || {
+            let health = self.get("/health");
+            let found = health["concerns"].as_array().unwrap().iter().map(|it| &it["key"]);
+            found.eq(keys).then_some(health)
+        })
+    }
+
     /// Posts each event once the one before is decided and its effects are delivered.
     #[track_caller]
     pub fn play(&self, source: &str, events: impl IntoIterator<Item = Value>) {

@@ -11,27 +11,32 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use utoipa::IntoParams;
 
 use crate::query::{self, PageQuery};
+use crate::sign_ins::Method;
 use crate::{Actor, Admin, Error, Result, body};
 
 const BODY_BYTES: usize = 4 << 20;
 
 impl FromRequest for Actor {
     type Error = Error;
-    type Future = Ready<Result<Self>>;
+    type Future = Pin<Box<dyn Future<Output = Result<Self>>>>;
 
     fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
-        let value = request
-            .headers()
-            .get(header::AUTHORIZATION)
-            .and_then(|value| str::from_utf8(value.as_bytes()).ok());
-        let token = value
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        ready(match token.zip(request.app_data::<Data<Admin>>()) {
-            Some(((_, token), admin)) => admin.authenticate(token.trim()),
-            None => Err(Error::Unauthenticated("send the header `Authorization: Bearer TOKEN`")),
-        })
+        Box::pin(bearer(request.clone()))
     }
+}
+
+async fn bearer(request: HttpRequest) -> Result<Actor> {
+    let value = request.headers().get(header::AUTHORIZATION);
+    let value = value.and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '));
+    let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let Some(((_, token), admin)) = token.zip(request.app_data::<Data<Admin>>()) else {
+        return Err(Error::Unauthenticated("send the header `Authorization: Bearer TOKEN`"));
+    };
+    let actor = admin.authenticate(token.trim());
+    if let Err(error) = &actor {
+        admin.sign_in_failed(&request, Method::Api, None, &error.to_string()).await;
+    }
+    actor
 }
 
 pub(super) struct Query<T>(pub T);

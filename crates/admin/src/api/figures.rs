@@ -9,6 +9,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::extract::{NoQuery, Paged, Query};
+use crate::health::Health;
 use crate::query::PageQuery;
 use crate::service::{Items, Overview, Window};
 use crate::{Actor, Admin, Result};
@@ -54,6 +55,16 @@ pub async fn overview(
         .map(Json)
 }
 
+/// What is wrong, since when, the likely cause and the next step
+#[utoipa::path(get, path = "/health", params(OfSource), responses((status = OK, body = Health)))]
+pub async fn health(
+    actor: Actor,
+    admin: Data<Admin>,
+    Query(of): Query<OfSource>,
+) -> Result<Json<Health>> {
+    admin.health(&actor, of.source.as_deref()).await.map(Json)
+}
+
 /// Exact counts of events and effects by status
 #[utoipa::path(get, path = "/stats", params(OfSource), responses((status = OK, body = Stats)))]
 pub async fn stats(
@@ -78,7 +89,7 @@ pub async fn unknowns(
     admin.unknowns(&actor, of.source.as_deref()).await.map(Json)
 }
 
-/// The rules that each source has had, newest first
+/// The rules that each source has had, the last in use first
 #[utoipa::path(
     get, path = "/handlers",
     params(OfSource),

@@ -12,6 +12,7 @@ mod figures;
 mod jobs;
 mod problem;
 mod review;
+mod sources;
 
 use actix_web::dev::HttpServiceFactory;
 use actix_web::http::header;
@@ -57,6 +58,10 @@ macro_rules! routes {
 routes! {
     get "/me" => figures::me;
     get "/overview" => figures::overview;
+    get "/health" => figures::health;
+    get "/sources" => sources::sources;
+    get "/sources/{name}" => sources::source;
+    get "/refusals" => sources::refusals;
     get "/stats" => figures::stats;
     get "/unknowns" => figures::unknowns;
     get "/handlers" => figures::handlers;

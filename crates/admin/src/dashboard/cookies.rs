@@ -17,6 +17,8 @@ pub struct Jar {
 pub const SESSION: Jar = Jar { name: "hookrail_session", lifetime: Duration::from_hours(12) };
 /// Ties the sign-in form to the browser that was given it.
 pub const SIGN_IN: Jar = Jar { name: "hookrail_sign_in", lifetime: Duration::from_hours(24) };
+/// Ties a sign-in through the company to the browser that began it, and has where it goes on.
+pub const OIDC: Jar = Jar { name: "hookrail_oidc", lifetime: Duration::from_mins(15) };
 /// What an action did, for the page that follows it.
 pub const NOTICE: Jar = Jar { name: "hookrail_notice", lifetime: Duration::from_mins(1) };
 

@@ -15,9 +15,11 @@ use super::prelude::*;
 pub enum Section {
     Overview,
     Review,
+    Sources,
     Entities,
     Events,
     Deliveries,
+    Refusals,
     Effects,
     Destinations,
     Jobs,
@@ -34,7 +36,7 @@ impl Section {
     /// The heading of the group that it begins.
     fn group(self) -> Option<&'static str> {
         match self {
-            Self::Entities => Some("Inbound"),
+            Self::Sources => Some("Inbound"),
             Self::Effects => Some("Outbound"),
             Self::Jobs => Some("Operate"),
             _ => None,

@@ -25,7 +25,7 @@ use actix_web::web::{self, PathConfig, get, post};
 use actix_web::{HttpRequest, HttpResponse};
 
 use self::pages::{
-    audit, deliveries, effects, entities, events, jobs, overview, review, rules, search,
+    audit, deliveries, effects, entities, events, jobs, overview, review, rules, search, sources,
 };
 use crate::{Error, Result};
 
@@ -50,11 +50,16 @@ pub(crate) fn scope() -> impl HttpServiceFactory {
         .route("/assets/{name}", get().to(assets::serve))
         .route("/sign-in", get().to(sign_in::ask))
         .route("/sign-in", post().to(sign_in::enter))
+        .route("/sign-in/oidc", get().to(sign_in::go_to_issuer))
+        .route(crate::oidc::CALLBACK, get().to(sign_in::return_from_issuer))
         .route("/sign-out", post().to(sign_in::leave))
         .route("/", get().to(overview::overview))
         .route("/traffic", get().to(overview::traffic))
         .route("/search", get().to(search::search))
         .route("/review", get().to(review::review))
+        .route("/sources", get().to(sources::list))
+        .route("/sources/{name}", get().to(sources::source))
+        .route("/refusals", get().to(sources::refusals))
         .route("/entities", get().to(entities::list))
         .route("/entity", get().to(entities::entity))
         .route("/events", get().to(events::list))

@@ -1,19 +1,22 @@
 //! Sessions, and the proof that a form is the dashboard's own.
 //!
 //! A cookie is 32 random bytes. Its session is stored under a MAC of them, keyed by the token that
-//! signed in: once that token has changed, no gateway can find the session.
+//! signed in or by the OpenID client: once that has changed, no gateway can find the session.
+
+use std::collections::HashMap;
 
 use actix_web::HttpRequest;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
-use hookrail_store::sessions;
+use hookrail_store::sessions::{self, Session};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::cookies::{Jar, SESSION};
 use super::params::Params;
+use crate::oidc::{Attempt, Person};
 use crate::{Actor, Admin, Error, Result};
 
 #[derive(Clone)]
@@ -32,7 +35,7 @@ impl CookieSecret {
 
     /// The field `csrf` of every form.
     pub fn proof(&self) -> String {
-        URL_SAFE_NO_PAD.encode(Sha256::new_with_prefix("form").chain_update(self.0).finalize())
+        self.derive("form")
     }
 
     /// Another port of this host can plant a cookie, so the browser's word on the origin counts
@@ -45,27 +48,56 @@ impl CookieSecret {
         (ours && proven).then_some(()).ok_or(Error::Forged)
     }
 
-    /// What its session would be stored under, for each token.
-    fn keys(&self, admin: &Admin) -> Vec<(Uuid, Actor)> {
-        let key = |(token, actor): (&[u8; 32], &Actor)| {
-            let mac = Hmac::<Sha256>::new_from_slice(token).ok()?.chain_update(self.0).finalize();
-            Some((Uuid::from_slice(&mac.into_bytes()[..16]).ok()?, actor.clone()))
-        };
-        admin.tokens.current().secrets().filter_map(key).collect()
+    pub fn attempt(&self) -> Attempt {
+        let [state, nonce, verifier] = ["state", "nonce", "verifier"].map(|it| self.derive(it));
+        Attempt { state, nonce, verifier }
     }
 
-    pub async fn open(&self, admin: &Admin, actor: &Actor) -> Result<()> {
-        let own = self.keys(admin).into_iter().find(|(_, holder)| holder.name() == actor.name());
-        Ok(sessions::open(&admin.store, own.ok_or(SIGNED_OUT)?.0, SESSION.lifetime).await?)
+    fn derive(&self, purpose: &str) -> String {
+        URL_SAFE_NO_PAD.encode(Sha256::new_with_prefix(purpose).chain_update(self.0).finalize())
     }
 
+    fn key(&self, secret: &[u8; 32]) -> Option<Uuid> {
+        let mac = Hmac::<Sha256>::new_from_slice(secret).ok()?.chain_update(self.0).finalize();
+        Uuid::from_slice(&mac.into_bytes()[..16]).ok()
+    }
+
+    /// What its session would be stored under: for each token, and without one for the issuer.
+    fn keys(&self, admin: &Admin) -> Vec<(Uuid, Option<Actor>)> {
+        let (tokens, issuer) = (admin.tokens.current(), admin.issuer.current());
+        let of_tokens = tokens.secrets().map(|(secret, actor)| (secret, Some(actor.clone())));
+        let all = of_tokens.chain(issuer.iter().map(|issuer| (&issuer.session_secret, None)));
+        all.filter_map(|(secret, holder)| Some((self.key(secret)?, holder))).collect()
+    }
+
+    /// With `groups` it is a person's, and otherwise a token's.
+    pub async fn open(
+        &self,
+        admin: &Admin,
+        actor: &Actor,
+        groups: Option<Vec<String>>,
+    ) -> Result<()> {
+        let token = groups.is_none().then_some(actor.name());
+        let mut keys = self.keys(admin).into_iter();
+        let own = keys.find(|(_, holder)| holder.as_ref().map(Actor::name) == token);
+        let name = groups.as_ref().map(|_| actor.name().into());
+        let session = Session { key: own.ok_or(SIGNED_OUT)?.0, name, groups };
+        Ok(sessions::begin(&admin.store, session, SESSION.lifetime).await?)
+    }
+
+    /// A person has the role that the present settings give to their groups.
     pub async fn actor(&self, admin: &Admin) -> Result<Actor> {
-        let (keys, actors): (Vec<_>, Vec<_>) = self.keys(admin).into_iter().unzip();
-        let found = sessions::find(&admin.store, &keys).await?;
-        keys.iter()
-            .zip(actors)
-            .find_map(|(key, actor)| (Some(*key) == found).then_some(actor))
-            .ok_or(SIGNED_OUT)
+        let mut all: HashMap<_, _> = self.keys(admin).into_iter().collect();
+        let keys: Vec<_> = all.keys().copied().collect();
+        let Session { key, name, groups } =
+            sessions::live(&admin.store, &keys).await?.ok_or(SIGNED_OUT)?;
+        let person = || {
+            Actor::of(
+                Option::as_ref(&admin.issuer.current())?,
+                Person { name: name?, groups: groups? },
+            )
+        };
+        all.remove(&key).flatten().or_else(person).ok_or(SIGNED_OUT)
     }
 
     pub async fn close(&self, admin: &Admin) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Times and the vocabulary, as people read them.
 
-use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
+use hookrail_core::enums::{EffectStatus, Flag, Status, Urgency};
 use hookrail_core::order::Verdict;
 use hookrail_store::jobs::{ItemResult, JobStatus};
 use jiff::Timestamp;
 
-pub use crate::words::{Count, Span, sentence};
+pub use crate::words::{Count, Span, flag, reason, sentence};
 
 pub trait Moment {
     /// In UTC, with the year if it is not this one.
@@ -74,55 +74,19 @@ tones! {
         Self::Failed => "bad", Self::Cancelled => "quiet"
     }
     ItemResult { Self::Changed => "good", Self::Skipped => "warn", Self::Unchanged => "quiet" }
+    Urgency { Self::Critical => "bad", Self::Warning => "warn" }
     Flag { Self::Failed => "bad", _ => "warn" }
     Verdict { Self::Accepted => "good", Self::Lagging | Self::Overtaken => "quiet", _ => "warn" }
 }
 
-pub fn reason(reason: &Reason) -> &'static str {
-    match reason {
-        Reason::Late => "Older than what was already applied",
-        Reason::Repeat => "The entity already has this content at this position",
-        Reason::Gap => "An earlier number is missing",
-        Reason::SamePosition => "The entity has other content at this position",
-        Reason::ForbiddenTransition => "The rules do not allow this move",
-        Reason::Ambiguous => "Its order against other evidence cannot be known",
-        Reason::UnknownType => "The rules do not have this type",
-        Reason::UnknownState => "The rules do not have this state",
-        Reason::Unreadable => "A field that the rules need is missing or malformed",
-        Reason::FutureTimestamp => "Its time is too far after its receipt",
-        Reason::KeyReused => "Its key is that of a different event",
-        Reason::Filtered => "The source does not accept it",
-        Reason::Superseded => "An answer of the provider, or an operator's decision, covers it",
-        Reason::Dismissed => "An operator set it aside",
-        Reason::Erased => "Its entity was erased before it was decided",
-        Reason::Error => "Processing failed until the retries ran out",
-        Reason::TooLarge => "This patch would make its entity too large",
-        Reason::OtherVersion => "It was listed in another API version than that of the webhooks",
+/// Of a sender's clock that is so many seconds behind.
+pub fn skew(seconds: &i64) -> String {
+    let span = (seconds.unsigned_abs() as f64).span();
+    match seconds {
+        -1..=1 => "on time".into(),
+        2.. => format!("{span} behind"),
+        _ => format!("{span} ahead"),
     }
-}
-
-/// What a flag means, and what to do about it.
-pub fn flag(flag: &Flag, can_reconcile: bool) -> String {
-    let (text, is_settled_by_a_fetch) = match flag {
-        Flag::Ambiguous => {
-            ("Which of its events is the newest cannot be known. Apply that one", true)
-        }
-        Flag::Conflict => ("An event contradicts it. Apply or dismiss that event", true),
-        Flag::Failed => (
-            "An event or a fetch failed until its retries ran out. Mend the cause, then replay \
-             the event",
-            true,
-        ),
-        Flag::Gap => {
-            ("A number of its sequence has not arrived. Have it sent again or skip the gap", true)
-        }
-        Flag::Missing => ("The provider's API does not know it", false),
-        Flag::Unread => (
-            "An event that may be newer could not be read. Mend the rules and replay, or dismiss it",
-            false,
-        ),
-    };
-    format!("{text}{}.", if can_reconcile && is_settled_by_a_fetch { ", or reconcile" } else { "" })
 }
 
 /// `1st`, `12th`, `23rd`

@@ -115,7 +115,7 @@ impl Admin {
     }
 
     /// One that has left the settings is shown while it has unfinished effects.
-    pub(super) fn describe_destinations(&self, gauges: &Gauges) -> Vec<Destination> {
+    pub(crate) fn describe_destinations(&self, gauges: &Gauges) -> Vec<Destination> {
         let all = gauges.destinations.iter().map(|destination| self.describe(destination, gauges));
         all.filter(|destination| {
             destination.configured || destination.effects.pending + destination.effects.dead > 0

@@ -55,7 +55,8 @@ pub struct BulkRequest {
     pub as_of: Option<Timestamp>,
 }
 
-/// One call takes up to 10,000 effects, oldest first.
+/// One call takes up to 10,000 effects, oldest first. `blocked`, `gone` and `paused` are left out
+/// while they are 0.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct BulkResult {
     pub changed: usize,
@@ -69,17 +70,21 @@ pub struct BulkResult {
     /// The `cursor` with which to send the same request again; null if none remain.
     pub next: Option<Uuid>,
     /// Those that a retry leaves, because they wait behind a dead effect that is not among them.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub blocked: usize,
     /// Those that a retry leaves, because their destination is no longer in the settings.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub gone: usize,
     /// Those of the retried ones that wait until their destination is resumed.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub paused: usize,
     /// Only of a dry run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_of: Option<Timestamp>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl BulkResult {

@@ -155,7 +155,6 @@ impl Admin {
 
     /// What the job has done stays done. A reader may cancel a search of their own.
     pub async fn cancel_job(&self, actor: &Actor, id: Uuid, reason: &str) -> Result<Job> {
-        actor.authorize(Act::Search, false).or_else(|_| actor.authorize(Act::Cancel, false))?;
         let job = self.job(actor, id).await;
         if !job.as_ref().is_ok_and(|job| is_own_search(actor, job)) {
             actor.authorize(Act::Cancel, false)?;

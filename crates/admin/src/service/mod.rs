@@ -15,6 +15,7 @@ mod payloads;
 mod recovery;
 mod requests;
 mod search;
+mod sources;
 
 use hookrail_core::event::Subject;
 use hookrail_store::audit::{self, Act, Entry};
@@ -36,6 +37,7 @@ pub use self::recovery::{CatchUpRequest, ImportRequest, ResendRequest, SeedReque
 pub(crate) use self::requests::JobRequest;
 pub use self::requests::{Mode, ReplayRequest, ReviewRequest};
 pub use self::search::{ErasePersonRequest, SearchRequest};
+pub use self::sources::{KindInWords, SourceDetail, SourceKey};
 use crate::{Actor, Admin, Error, Result};
 
 const REASON_CHARACTERS: usize = 1000;
@@ -148,7 +150,7 @@ async fn check_version(tx: &mut Tx, subject: Subject, shown: Option<&str>) -> Re
 impl Admin {
     /// A mistyped source must not look like one with nothing to report. One that has left the
     /// settings can still be read.
-    async fn check_source(&self, source: Option<&str>) -> Result<()> {
+    pub(crate) async fn check_source(&self, source: Option<&str>) -> Result<()> {
         let Some(name) = source else { return Ok(()) };
         match self.settings.current().source(name) {
             Err(why) if !handlers::knows_source(&self.store, name).await? => {

@@ -7,12 +7,14 @@ use hookrail_core::enums::{Flag, Reason, Status};
 use hookrail_store::gauges::{self, FetchBacklog, Gauges, SourceGauges};
 use hookrail_store::listing::CatchUpHealth;
 use hookrail_store::reports::figures::{self, EffectCounts, EventCounts, Figures};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Destination;
 use super::destinations::count_effects;
+use crate::health::Health;
 use crate::{Actor, Admin, Result};
 
 /// How far back the figures go.
@@ -67,7 +69,9 @@ pub struct Overview {
     pub step_seconds: u64,
     /// How many are running.
     pub workers: i64,
-    /// In the order of the settings.
+    #[serde(default)]
+    pub health: Health,
+    /// In the order of the settings, and then those that have left them with undecided events.
     pub sources: Vec<SourceOverview>,
     pub destinations: Vec<Destination>,
 }
@@ -75,6 +79,9 @@ pub struct Overview {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SourceOverview {
     pub name: String,
+    /// It is no longer in the settings.
+    #[serde(default)]
+    pub removed: bool,
     pub environment: Option<String>,
     pub handler_version: String,
     pub last_delivery_at: Option<Timestamp>,
@@ -107,14 +114,12 @@ impl Admin {
     ) -> Result<Overview> {
         self.check_source(source).await?;
         let (gauges, (step, steps)) = (gauges::read(&self.store).await?, window.steps());
+        let (all, health) = (self.settings.current(), self.health_by(&gauges, source).await?);
+        let named = health.concerns.iter().filter_map(|concern| concern.source.as_ref());
+        let names = all.sources.keys().chain(named).unique();
         let mut sources = Vec::new();
-        for (name, settings) in self
-            .settings
-            .current()
-            .sources
-            .iter()
-            .filter(|(name, _)| source.is_none_or(|only| only == *name))
-        {
+        for name in names.filter(|name| source.is_none_or(|only| only == *name)) {
+            let settings = all.sources.get(name);
             let Some(SourceGauges { queue_age, retrying, last_delivery_at, .. }) =
                 gauges.sources.iter().find(|found| found.name == *name)
             else {
@@ -132,16 +137,19 @@ impl Admin {
             };
             sources.push(SourceOverview {
                 name: name.clone(),
-                environment: settings.intake.environment.clone(),
-                handler_version: settings.handler.version.clone(),
+                removed: settings.is_none(),
+                environment: settings.and_then(|it| it.intake.environment.clone()),
+                handler_version: settings.map(|it| it.handler.version.clone()).unwrap_or_default(),
                 last_delivery_at: *last_delivery_at,
                 queue_age_seconds: queue_age.as_secs_f64(),
                 events: count_events(&gauges, name, |_| true),
                 retrying: *retrying,
                 late: count_events(&gauges, name, |reason| reason == Some(Reason::Late)).ignored,
                 flags: Flag::ALL.iter().map(|flag| (*flag, flagged(*flag))).collect(),
-                fetches: gauges.fetch_backlog(name, &settings.handler.rules),
-                catch_up: gauges.catch_up(name, settings),
+                fetches: settings
+                    .map(|it| gauges.fetch_backlog(name, &it.handler.rules))
+                    .unwrap_or_default(),
+                catch_up: settings.map(|it| gauges.catch_up(name, it)).unwrap_or_default(),
                 effects: count_effects(&gauges, |source, _| source == name),
                 totals,
                 series: series.collect(),
@@ -152,6 +160,7 @@ impl Admin {
             window,
             step_seconds: step.as_secs(),
             workers: gauges.workers,
+            health,
             sources,
             destinations,
         })

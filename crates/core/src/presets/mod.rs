@@ -6,6 +6,8 @@ pub use self::starter::starter;
 use crate::json::Json;
 use crate::request::Request;
 
+const SETUP: &str = "# At the provider: ";
+
 /// A source's settings for one provider, and an event to try them with.
 #[derive(Debug, Clone, Copy)]
 pub struct Preset {
@@ -72,6 +74,13 @@ impl Preset {
                 .collect(),
             body: sample.get("body").map(text).unwrap_or_default().into(),
         }
+    }
+
+    /// What to enter at the provider: the paragraph of its comment that begins so.
+    pub fn setup(&self) -> String {
+        let lines = self.toml.lines().skip_while(|line| !line.starts_with(SETUP));
+        let text: Vec<_> = lines.map_while(|line| line.strip_prefix("# ")).collect();
+        text.join(" ").split_once(": ").unwrap_or_default().1.into()
     }
 
     pub fn summary(&self) -> &'static str {

@@ -4,6 +4,7 @@ mod kind;
 mod reconcile;
 mod split;
 mod transitions;
+mod words;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};

@@ -16,8 +16,18 @@ use super::{
 use crate::presets::Preset;
 use crate::rules::Handler;
 
-const SECTIONS: [&str; 8] =
-    ["database", "broker", "gateway", "worker", "retention", "tokens", "sources", "destinations"];
+const SECTIONS: [&str; 10] = [
+    "database",
+    "broker",
+    "gateway",
+    "worker",
+    "retention",
+    "tokens",
+    "oidc",
+    "notify",
+    "sources",
+    "destinations",
+];
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -53,6 +63,8 @@ fn section(settings: &mut Settings, name: &str, value: Value, report: &mut Repor
         "worker" => settings.worker = typed(&[name], value, report).unwrap_or_default(),
         "retention" => settings.retention = typed(&[name], value, report).unwrap_or_default(),
         "tokens" => settings.tokens = named(name, value, report, typed),
+        "oidc" => settings.oidc = typed(&[name], value, report),
+        "notify" => settings.notify = named(name, value, report, typed),
         "destinations" => settings.destinations = named(name, value, report, destination),
         "sources" => settings.sources = named(name, value, report, source),
         _ => report.error(&[name], format!("unknown key; {}", suggest(name, &SECTIONS))),
@@ -171,6 +183,7 @@ fn example(key: &str) -> &'static str {
             r#": "archive" keeps events of a type that no kind takes, "reject" answers them with 422"#
         }
         "auth" => r#", such as auth = { scheme = "standard-webhooks" }, or name a `preset`"#,
+        "roles" => r#", such as roles = { payments-oncall = "operator" }"#,
         "role" => r#": "viewer", "reader", "operator" or "admin""#,
         _ => "",
     }

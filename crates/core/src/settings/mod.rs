@@ -7,6 +7,7 @@ mod forward;
 mod handle;
 mod load;
 mod merge;
+mod operators;
 mod secret;
 mod services;
 mod source;
@@ -19,6 +20,7 @@ pub use self::diagnostic::{Diagnostic, Severity, suggest};
 pub use self::forward::{Change, Forward};
 pub use self::handle::{Live, SettingsHandle};
 pub use self::load::{Loaded, load};
+pub use self::operators::{Channel, ChannelFormat, Oidc};
 pub use self::secret::{Secret, SecretReader};
 pub use self::services::{Broker, Database, Gateway, Retention, Token, Worker};
 pub use self::source::{Ack, Intake, KeySetting, Source};
@@ -35,6 +37,8 @@ pub struct Settings {
     pub worker: Worker,
     pub retention: Retention,
     pub tokens: IndexMap<String, Token>,
+    pub oidc: Option<Oidc>,
+    pub notify: IndexMap<String, Channel>,
     pub sources: IndexMap<String, Source>,
     pub destinations: IndexMap<String, Destination>,
 }
@@ -44,7 +48,7 @@ pub struct Settings {
 pub struct Needs {
     pub database: bool,
     pub broker: bool,
-    /// Those of sources, and the operators' tokens.
+    /// Those of sources, of the operators' sign-in, and of notifications.
     pub inbound: bool,
     /// Those of destinations and of providers' APIs.
     pub outbound: bool,

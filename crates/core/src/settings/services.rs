@@ -45,6 +45,9 @@ pub struct Gateway {
     pub drain: Span,
     /// How many bytes of large bodies are held at once.
     pub body_memory: Size,
+    /// Under which providers reach `listen`, and people `ops_listen`.
+    pub public_url: Option<String>,
+    pub dashboard_url: Option<String>,
 }
 
 impl Default for Gateway {
@@ -54,7 +57,29 @@ impl Default for Gateway {
             ops_listen: loopback(9090),
             drain: Span::seconds(5),
             body_memory: Size(64 << 20),
+            public_url: None,
+            dashboard_url: None,
         }
+    }
+}
+
+impl Gateway {
+    /// The URL of a path on the providers' listener.
+    pub fn public_address(&self, path: &str) -> String {
+        under(self.public_url.as_deref(), self.listen, path)
+    }
+
+    /// The URL of a page of the dashboard.
+    pub fn dashboard_address(&self, path: &str) -> String {
+        under(self.dashboard_url.as_deref(), self.ops_listen, path)
+    }
+}
+
+fn under(url: Option<&str>, listen: SocketAddr, path: &str) -> String {
+    match url {
+        Some(url) => format!("{}{path}", url.trim().trim_end_matches('/')),
+        None if listen.ip().is_unspecified() => format!("http://localhost:{}{path}", listen.port()),
+        None => format!("http://{listen}{path}"),
     }
 }
 

@@ -65,6 +65,9 @@ pub struct Intake {
     pub max_body: Size,
     #[serde(default = "default_read_timeout")]
     pub read_timeout: Span,
+    /// How long it may go without a delivery before that is a concern. Zero is for ever.
+    #[serde(default = "default_silent_after")]
+    pub silent_after: Span,
     #[serde(default)]
     pub ack: Ack,
     pub handshake: Option<Handshake>,
@@ -116,6 +119,10 @@ impl Default for Ack {
 
 fn default_max_body() -> Size {
     Size(5 << 20)
+}
+
+fn default_silent_after() -> Span {
+    Span::seconds(86_400)
 }
 
 fn default_read_timeout() -> Span {

@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::scheme::Scheme;
 use super::setup::Alternatives;
-use super::{Cause, Context, Refusal, Reply};
+use super::{Cause, Context, Refusal, Reply, standard};
 use crate::request::{Headers, Request};
 use crate::settings::Source;
 
@@ -44,6 +44,17 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn admit(&self, method: &str, request: &Request, now: Timestamp) -> Admission {
+        self.admit_noting(method, request, now, &mut Vec::new())
+    }
+
+    /// The same, and if it is refused, `tried` gets the ids of the keys that it was checked against.
+    pub fn admit_noting<'a>(
+        &'a self,
+        method: &str,
+        request: &Request,
+        now: Timestamp,
+        tried: &mut Vec<&'a str>,
+    ) -> Admission {
         let intake = &self.source.intake;
         if intake.ping.as_ref().is_some_and(|ping| ping.matches(method, request)) {
             return Admission::Reply(Reply {
@@ -61,7 +72,7 @@ impl Endpoint {
         if let Some(reply) = challenged {
             return Admission::Reply(reply);
         }
-        let admission = match (method == "POST").then(|| self.verify(request, now)) {
+        let admission = match (method == "POST").then(|| self.verify(request, now, tried)) {
             Some(Err(refusal)) => return Admission::Refused(refusal),
             Some(Ok(key_id)) => Admission::Delivery { key_id },
             None => Admission::WrongMethod,
@@ -104,6 +115,15 @@ impl Endpoint {
         Ok(())
     }
 
+    /// When a request says that it was signed, authentic or not.
+    pub fn signed_at(&self, headers: &Headers) -> Option<Timestamp> {
+        self.required.iter().flatten().find_map(|(scheme, _)| match scheme {
+            Scheme::Standard(_) => standard::signed_at(headers),
+            Scheme::Signature(_, signature) => signature.signed_at(headers),
+            _ => None,
+        })
+    }
+
     /// The headers as they are stored.
     pub fn without_credentials(&self, headers: &Headers) -> Headers {
         let own =
@@ -115,7 +135,12 @@ impl Endpoint {
             .collect()
     }
 
-    fn verify(&self, request: &Request, now: Timestamp) -> Result<Option<String>, Refusal> {
+    fn verify<'a>(
+        &'a self,
+        request: &Request,
+        now: Timestamp,
+        keys_tried: &mut Vec<&'a str>,
+    ) -> Result<Option<String>, Refusal> {
         let mut key_ids = Vec::new();
         for schemes in &self.required {
             let usable = schemes
@@ -129,6 +154,9 @@ impl Endpoint {
                         outcome = Err(refusal)
                     }
                     decided => {
+                        if decided.is_err() {
+                            keys_tried.extend(keys.iter().map(|key| key.id.as_str()));
+                        }
                         outcome = decided;
                         break;
                     }

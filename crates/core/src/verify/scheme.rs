@@ -105,6 +105,23 @@ impl Auth {
         }
     }
 
+    /// What a request must carry, as in "a signature (hmac) in the header X-Signature".
+    pub fn in_words(&self) -> String {
+        let one = |scheme: &Scheme| match scheme {
+            Scheme::Standard(_) => "a Standard Webhooks signature".into(),
+            Scheme::Signature(primitive, signature) => {
+                format!("a signature ({primitive}) in {}", signature.place())
+            }
+            Scheme::Twilio => "Twilio's signature".into(),
+            Scheme::ApiKey(key) => format!("a key in the header {}", key.header),
+            Scheme::Basic => "basic authentication".into(),
+            Scheme::OAuth(_) => "a bearer token from this source's token URL".into(),
+            Scheme::None(Open { form_fields: None }) => "no credentials".into(),
+            Scheme::None(_) => "no credentials, if it is a short form of known fields".into(),
+        };
+        self.0.iter().map(|schemes| schemes.iter().map(one).unique().join(", or ")).join("; and ")
+    }
+
     pub(crate) fn signs_url(&self) -> bool {
         self.0.iter().flatten().any(Scheme::signs_url)
     }
@@ -120,7 +137,7 @@ impl Auth {
         self.0.iter().flatten().any(Scheme::takes_several)
     }
 
-    pub(crate) fn issues_tokens(&self) -> bool {
+    pub fn issues_tokens(&self) -> bool {
         self.0.iter().flatten().any(|scheme| matches!(scheme, Scheme::OAuth(_)))
     }
 }

@@ -13,7 +13,7 @@ use crate::forward::with_document;
 use crate::json::Json;
 use crate::position::{Position, Scale, TimeFormat};
 use crate::read::document;
-use crate::request::Request;
+use crate::request::{Headers, Request};
 use crate::selector::{Conditions, Join, Part, Selector, SelectorInput};
 use crate::settings::Span;
 use crate::template::{self, Piece};
@@ -183,6 +183,25 @@ impl Signature {
             verified = Ok(self.verify_one([text.as_str()].into_iter(), input, keys, context)?);
         }
         verified
+    }
+
+    pub fn signed_at(&self, headers: &Headers) -> Option<jiff::Timestamp> {
+        let text = match (&self.timestamp_header, &self.timestamp_prefix) {
+            (Some(name), _) => headers.get(name)?,
+            (_, prefix) => {
+                let mut entries =
+                    headers.get(self.header.as_ref()?)?.split(|c| SEPARATORS.contains(c));
+                entries.find_map(|entry| entry.strip_prefix(prefix.as_deref()?))?
+            }
+        };
+        self.clock().read(text).ok().and_then(Position::instant)
+    }
+
+    /// Where a request has it.
+    pub fn place(&self) -> String {
+        self.header
+            .as_ref()
+            .map_or("each event of the body".into(), |name| format!("the header {name}"))
     }
 
     fn verify_one<'a, 'k>(

@@ -36,6 +36,11 @@ fn header<'a>(request: &'a Request, name: &str) -> Result<&'a str, Refusal> {
     found.ok_or_else(|| Refusal::missing(format_args!("the header webhook-{name}")))
 }
 
+pub(super) fn signed_at(headers: &Headers) -> Option<Timestamp> {
+    let seconds = headers.get("webhook-timestamp").or(headers.get("svix-timestamp"))?;
+    Timestamp::from_second(seconds.parse().ok()?).ok()
+}
+
 fn message<'a>(id: &'a str, timestamp: &'a str, body: &'a [u8]) -> [&'a [u8]; 5] {
     [id.as_bytes(), b".", timestamp.as_bytes(), b".", body]
 }
@@ -98,10 +103,7 @@ impl Standard {
                 (_, None) => verifies(&message, "v1a"),
             }
         })?;
-        context.within(
-            self.tolerance,
-            timestamp.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok()),
-        )?;
+        context.within(self.tolerance, signed_at(&request.headers))?;
         Ok(key)
     }
 

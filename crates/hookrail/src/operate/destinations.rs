@@ -23,7 +23,7 @@ pub fn list(destinations: &[Destination]) -> String {
         let state = match destination {
             Destination { configured: false, .. } => "not in the settings".into(),
             Destination { paused: true, paused_by, .. } => {
-                format!("paused by {}", maybe(paused_by))
+                format!("paused by {} ({})", maybe(paused_by), destination.version)
             }
             Destination { breaker_open: true, .. } => "breaker open".into(),
             _ => "active".into(),
@@ -32,7 +32,6 @@ pub fn list(destinations: &[Destination]) -> String {
         [
             destination.name.clone(),
             state,
-            destination.version.clone(),
             destination.effects.pending.to_string(),
             span(destination.effect_age_seconds),
             destination.effects.dead.to_string(),
@@ -49,7 +48,6 @@ pub fn list(destinations: &[Destination]) -> String {
     let header = [
         "DESTINATION",
         "STATE",
-        "VERSION",
         "PENDING",
         "OLDEST",
         "DEAD",

@@ -15,6 +15,7 @@ mod jobs;
 mod options;
 mod output;
 mod review;
+mod sources;
 mod status;
 mod tables;
 mod upload;
@@ -33,10 +34,14 @@ use self::output::Output;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show how each source and destination is doing
+    /// Show what is wrong, and how each source and destination is doing
     Status(Call<status::Status>),
     /// Count events and effects by status
     Stats(Call<status::Stats>),
+    /// List the sources, or show one: its URL, keys, rules, and what to enter at the provider
+    Sources(Call<sources::Sources>),
+    /// List refused requests, with why each was refused
+    Refusals(Call<sources::Refusals>),
     /// Search events, or show one
     Events(Call<events::Events>),
     /// Search entities, or show one with its history
@@ -85,6 +90,8 @@ pub async fn run(command: Command, config: &Path) -> Result<ExitCode> {
     finish(match command {
         Command::Status(call) => make(call, config).await,
         Command::Stats(call) => make(call, config).await,
+        Command::Sources(call) => make(call, config).await,
+        Command::Refusals(call) => make(call, config).await,
         Command::Events(call) => make(call, config).await,
         Command::Entities(call) => make(call, config).await,
         Command::Deliveries(call) => make(call, config).await,

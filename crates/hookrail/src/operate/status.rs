@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
+use hookrail_admin::health::{Concern, Health, HealthStatus};
 use hookrail_admin::service::{Overview, SourceOverview, Window};
 use hookrail_store::reports::figures;
 
 use super::options::word;
-use super::output::{joined, maybe, maybe_at, section, span, table};
+use super::output::{at, joined, maybe, maybe_at, section, span, table};
 use super::{Run, Session, destinations};
+use crate::terminal::plain;
 
 #[derive(Args)]
 pub struct Status {
@@ -24,16 +26,13 @@ impl Run for Status {
         let query =
             [("source", self.source.unwrap_or_default()), ("window", self.window.to_string())];
         out.show(&api.get(&["overview"], &query).await?, |overview: &Overview| {
-            let workers = match overview.workers {
-                0 => "No worker is running: events are stored, and nothing is decided or sent.\n"
-                    .into(),
-                count => format!("Workers running: {count}\n"),
-            };
+            let workers = format!("\nWorkers running: {}\n", overview.workers);
             let fetching: Vec<_> =
                 overview.sources.iter().filter(|source| source.fetches.waiting > 0).collect();
             let mut listing: Vec<_> = overview.sources.iter().collect();
             listing.retain(|source| source.catch_up.is_on || source.catch_up.recovered > 0);
             [
+                health(&overview.health),
                 workers,
                 section("Now", &overview.sources, now),
                 section("Fetches from providers' APIs", &fetching, fetches),
@@ -43,6 +42,23 @@ impl Run for Status {
             ]
             .concat()
         })
+    }
+}
+
+fn health(Health { status, concerns }: &Health) -> String {
+    let concern = |it: &Concern| {
+        let command = it.command.as_ref().map(|command| format!("  $ {command}"));
+        let head = format!("{}: {}, since {}", it.severity, it.what, at(it.since));
+        let all = [head, format!("  {}", it.cause), format!("  {}", it.next_step)];
+        all.iter().chain(&command).map(|line| plain(line) + "\n").collect::<String>()
+    };
+    match status {
+        HealthStatus::Ok => "Nothing needs attention.\n".into(),
+        HealthStatus::Idle => {
+            "No event has come yet. For what to enter at the provider: hookrail sources NAME\n"
+                .into()
+        }
+        _ => concerns.iter().map(concern).collect::<Vec<_>>().join("\n"),
     }
 }
 

@@ -39,17 +39,25 @@ pub async fn gateway(
     let gateway = Server::new(handle, services).map_err(Invalid::because)?;
     let admin =
         Admin::following(handle, store(config, ADMIN_CONNECTIONS)?).map_err(Invalid::because)?;
+    admin.register(&registry)?;
     handlers::mark_served(&background, settings).await?;
     let ops = Ops {
         registry,
         store: store(config, OPS_CONNECTIONS)?,
-        gateway: Some((admin, handle.clone())),
+        gateway: Some((admin.clone(), handle.clone())),
         stop: stop.clone(),
     };
     let listener = listen(settings.gateway.listen, "gateway.listen")?;
     let ops_listener = listen(settings.gateway.ops_listen, "gateway.ops_listen")?;
     tracing::info!(listen = %listener.local_addr()?, ops_listen = %ops_listener.local_addr()?, "the gateway is running");
-    Ok(ops.serve_during(ops_listener, async { Ok(gateway.run(listener, stop).await?) }))
+    Ok(ops.serve_during(ops_listener, async move {
+        let watching = stop.child_token();
+        let serving = async {
+            let _ends_the_watch = watching.clone().drop_guard();
+            gateway.run(listener, stop).await
+        };
+        Ok(tokio::join!(serving, admin.watch(&watching)).0?)
+    }))
 }
 
 pub async fn worker(

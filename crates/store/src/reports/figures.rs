@@ -88,10 +88,11 @@ record! {
         pub value: String,
         /// How many stored events are ignored for it, or how often it was rejected or answered.
         pub count: i64,
-        #[serde(default)]
+        /// Left out for `events`.
+        #[serde(default, skip_serializing_if = "SeenIn::is_stored")]
         pub seen_in: SeenIn,
-        /// Null if that was before schema 12, or only seconds ago.
-        #[serde(default)]
+        /// For the diagnosis of health. `None` if that was before schema 12, or only seconds ago.
+        #[serde(skip)]
         pub first_seen_at: Option<Timestamp>,
     }
 }
@@ -102,6 +103,12 @@ enums! {
     pub enum SeenIn { #[default] Events, Rejected, Answers }
 }
 stored_enums!(SeenIn);
+
+impl SeenIn {
+    fn is_stored(&self) -> bool {
+        *self == Self::Events
+    }
+}
 
 /// The 1,000 most frequent of each.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -29,11 +29,8 @@ record! {
         pub before: Option<Summary>,
         pub after: Option<Summary>,
         /// Set in place of an entity or an event, for a delivery that gave no event.
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         pub delivery_id: Option<Uuid>,
-        /// What a dry run saw. For an action's `if_version`.
-        #[serde(default)]
-        pub version: Option<String>,
     }
 }
 

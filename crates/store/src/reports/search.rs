@@ -30,7 +30,7 @@ pub struct Page<T> {
 
 impl<R> Page<R> {
     /// From up to one row more than `limit`, each with its `page_key`.
-    pub(super) fn of(mut rows: Vec<Row>, limit: usize) -> Result<Self>
+    pub(crate) fn of(mut rows: Vec<Row>, limit: usize) -> Result<Self>
     where
         R: Record,
     {

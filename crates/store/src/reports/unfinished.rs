@@ -88,10 +88,11 @@ impl<'a> Chosen<'a> {
                          when destination in (select name from destinations
                                               where paused_at is not null) then 'paused'
                      end as fate from ({chosen}) as f)
-                 select count(*) as matching, count(*) filter (where fate = 'gone') as gone,
-                        count(*) filter (where fate = 'overtaken') as overtaken,
-                        count(*) filter (where fate = 'blocked') as blocked,
-                        count(*) filter (where fate = 'paused') as paused,
+                 select count(*) as matching,
+                        count(*) filter (where fate = 'gone')::int as gone,
+                        count(*) filter (where fate = 'overtaken')::int as overtaken,
+                        count(*) filter (where fate = 'blocked')::int as blocked,
+                        count(*) filter (where fate = 'paused')::int as paused,
                         array(select id from judged where fate <> 'paused' limit 10000) as in_vain
                  from judged"
             )

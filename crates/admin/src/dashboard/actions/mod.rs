@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::cookies::NOTICE;
 use super::prelude::*;
 use super::visit::see_other;
-use crate::service::Guarded;
+use crate::service::{Guarded, is_own_search};
 
 /// A link to an action's page.
 pub struct Offer {
@@ -62,12 +62,12 @@ impl Outcome {
 }
 
 pub async fn ask(visit: Visit, name: Path<String>) -> Result<HttpResponse> {
-    form::show(&visit, named(&visit, &name)?, &visit.query, None).await
+    form::show(&visit, named(&visit, &name).await?, &visit.query, None).await
 }
 
 pub async fn perform(visit: Visit, name: Path<String>, body: Payload) -> Result<HttpResponse> {
     let sent = visit.query.clone().and(&visit.form(body).await?);
-    let (action, params) = (named(&visit, &name)?, sent.without(&["once", "counted"]));
+    let (action, params) = (named(&visit, &name).await?, sent.without(&["once", "counted"]));
     let done = async {
         let reason = params.get("reason");
         let reason = reason.ok_or(Error::Invalid("give a reason, for the audit log".into()))?;
@@ -97,11 +97,16 @@ pub async fn perform(visit: Visit, name: Path<String>, body: Payload) -> Result<
 }
 
 /// One that the visitor may ask for.
-fn named(visit: &Visit, name: &str) -> Result<&'static Action> {
+async fn named(visit: &Visit, name: &str) -> Result<&'static Action> {
+    let Visit { admin, actor, query, .. } = visit;
     let action = Action::named(name).ok_or_else(|| super::no_page(&visit.request))?;
-    // A reader may cancel a search of their own.
-    let is_cancel = action.scope == ActionScope::RunningJob && visit.actor.may(Role::Reader);
-    visit.actor.require(if is_cancel { Role::Reader } else { action.role }).map(|()| action)
+    if action.scope == ActionScope::RunningJob
+        && let Ok(id) = id(query, "job_id")
+        && admin.job(actor, id).await.is_ok_and(|job| is_own_search(actor, &job))
+    {
+        return Ok(action);
+    }
+    actor.require(action.role).map(|()| action)
 }
 
 async fn carry_out(visit: Visit, action: &Action, params: Params) -> Result<Outcome> {

@@ -142,7 +142,9 @@ pub fn remedies(visit: &Visit, entity: &Entity) -> Vec<Offer> {
 }
 
 pub fn advice(visit: &Visit, entity: &Entity, flag: &Flag) -> String {
-    show::flag(flag, can_reconcile(kind_of(visit, &entity.source, &entity.kind)))
+    let (meaning, remedy) =
+        show::flag(*flag, can_reconcile(kind_of(visit, &entity.source, &entity.kind)));
+    format!("{meaning} {remedy}")
 }
 
 fn kind_of<'a>(visit: &'a Visit, source: &str, kind: &str) -> Option<&'a Kind> {

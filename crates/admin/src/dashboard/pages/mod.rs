@@ -10,3 +10,4 @@ pub mod overview;
 pub mod review;
 pub mod rules;
 pub mod search;
+pub mod sources;

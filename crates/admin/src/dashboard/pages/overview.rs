@@ -2,16 +2,15 @@
 
 use hookrail_store::listing::CatchUpHealth;
 use hookrail_store::reports::figures::Figures;
+use itertools::Itertools;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use strum::VariantArray;
 
 use crate::dashboard::chart::Chart;
 use crate::dashboard::prelude::*;
+use crate::health::HealthStatus;
 use crate::service::{Overview, SourceOverview, Window};
-
-/// A queue that is older than this is worth a word at the top.
-const SLOW_SECONDS: f64 = 60.0;
 
 #[derive(Deserialize)]
 struct View {
@@ -25,14 +24,6 @@ struct View {
 struct OverviewPage<'a> {
     visit: &'a Visit,
     overview: &'a Overview,
-    concerns: Vec<Concern>,
-}
-
-/// Something that needs a person.
-struct Concern {
-    tone: &'static str,
-    text: String,
-    address: String,
 }
 
 struct Tile {
@@ -46,76 +37,8 @@ struct Tile {
 pub async fn overview(visit: Visit) -> Result<HttpResponse> {
     let view: View = visit.query.parse()?;
     let overview = visit.admin.overview(&visit.actor, view.source.as_deref(), view.window).await?;
-    let page = OverviewPage { visit: &visit, overview: &overview, concerns: concerns(&overview) };
+    let page = OverviewPage { visit: &visit, overview: &overview };
     visit.page(Section::Overview, "Overview").headless().refresh(10).show(&page)
-}
-
-fn concerns(overview: &Overview) -> Vec<Concern> {
-    let mut all = Vec::new();
-    let mut note = |holds: bool, tone, text: String, address: String| {
-        all.extend(holds.then_some(Concern { tone, text, address }));
-    };
-    let stalled = "No worker is running: events are stored, but not applied";
-    note(overview.workers == 0, "bad", stalled.into(), "/events?status=pending".into());
-    for destination in &overview.destinations {
-        let (name, dead) = (&destination.name, destination.effects.dead);
-        let list = Params::new().with("destination", name).with("status", "dead").at("/effects");
-        note(destination.breaker_open, "bad", format!("{name} seems down"), "/destinations".into());
-        note(
-            dead > 0,
-            "bad",
-            format!("{} for {name}", dead.of("dead effect", "dead effects")),
-            list,
-        );
-        note(destination.paused, "warn", format!("{name} is paused"), "/destinations".into());
-    }
-    for source in &overview.sources {
-        let (name, of, events) =
-            (&source.name, Params::new().with("source", &source.name), &source.events);
-        let (age, with_status) =
-            (source.queue_age_seconds, |status| of.with("status", status).at("/events"));
-        note(
-            age > SLOW_SECONDS,
-            "bad",
-            format!("{name} is {} behind", age.span()),
-            with_status("pending"),
-        );
-        let (waiting, for_long) =
-            (source.fetches.waiting.of("fetch", "fetches"), source.fetches.age_seconds);
-        let unanswered = format!("{waiting} waiting in {name}, the oldest for {}", for_long.span());
-        note(for_long > SLOW_SECONDS, "warn", unanswered, fetches(source));
-        let CatchUpHealth { recovered, failing_seconds, error, .. } = &source.catch_up;
-        let failing = format!(
-            "Catching up in {name} has been failing for {}: {}",
-            failing_seconds.span(),
-            error.as_deref().unwrap_or_default()
-        );
-        note(
-            error.is_some(),
-            if *failing_seconds > SLOW_SECONDS { "bad" } else { "warn" },
-            failing,
-            of.at("/"),
-        );
-        let lost = format!(
-            "{} recovered in {name} in the last day: its webhooks are being lost",
-            recovered.of("event", "events")
-        );
-        // A source that has never had a webhook has lost none.
-        let is_lost = *recovered > 0 && source.last_delivery_at.is_some();
-        note(is_lost, "warn", lost, recovered_events(source));
-        let failed = format!("{} in {name}", events.failed.of("failed event", "failed events"));
-        note(events.failed > 0, "bad", failed, with_status("failed"));
-        let review = format!("{} to review in {name}", events.review.of("event", "events"));
-        note(events.review > 0, "warn", review, of.at("/review"));
-        // The other flags come with an event in review.
-        for flag in [Flag::Gap, Flag::Unread, Flag::Missing, Flag::Failed] {
-            let count = flagged(source, flag);
-            let text = format!("{} flagged {flag} in {name}", count.of("entity", "entities"));
-            note(count > 0, flag.tone(), text, of.with("flag", flag).at("/entities"));
-        }
-    }
-    all.sort_by_key(|concern| concern.tone != "bad");
-    all
 }
 
 fn flagged(source: &SourceOverview, flag: Flag) -> i64 {
@@ -158,6 +81,18 @@ fn tiles(source: &SourceOverview) -> Vec<Tile> {
 }
 
 impl OverviewPage<'_> {
+    fn channels(&self) -> String {
+        self.visit.settings.notify.keys().join(", ")
+    }
+
+    /// Where an installation without events leads.
+    fn set_up(&self) -> String {
+        match &self.overview.sources[..] {
+            [only] => format!("/sources/{}", only.name),
+            _ => "/sources".into(),
+        }
+    }
+
     fn charts(&self, source: &SourceOverview) -> Vec<Chart> {
         let (of, series, totals) =
             (Params::new().with("source", &source.name), &source.series, &source.totals);
@@ -170,7 +105,7 @@ impl OverviewPage<'_> {
                 "Requests",
                 totals.requests.grouped(),
                 "busy",
-                &of.at("/deliveries"),
+                &traffic,
             ),
             Chart::of(series, |point| point.error_rate.unwrap_or_default(), show::percent).titled(
                 "Non-2xx rate",
@@ -215,44 +150,36 @@ struct Traffic<'a> {
     overview: &'a Overview,
 }
 
-/// The charts as a table. It is also the list of refusals, which are counted but not stored.
+/// The charts as a table.
 pub async fn traffic(visit: Visit) -> Result<HttpResponse> {
     let view: View = visit.query.parse()?;
     let overview = visit.admin.overview(&visit.actor, view.source.as_deref(), view.window).await?;
     visit
         .page(Section::Overview, "Traffic")
-        .lead("Refused requests are counted, not stored. The gateway's metrics give their causes.")
+        .lead("Each time leads to its deliveries. Refused requests are counted, and a sample is kept.")
         .show(&Traffic { visit: &visit, overview: &overview })
 }
 
 impl Traffic<'_> {
-    /// Newest first, without the spans in which nothing happened.
+    /// The whole window, and then its spans, newest first, without those in which nothing happened.
     fn busy<'s>(&self, source: &'s SourceOverview) -> Vec<&'s Figures> {
         let busy =
             |point: &&Figures| point.requests + point.decided > 0 || point.queue_age_seconds > 0.0;
-        source.series.iter().rev().filter(busy).collect()
+        std::iter::once(&source.totals).chain(source.series.iter().rev()).filter(busy).collect()
     }
 
-    fn deliveries(&self, source: &str, point: &Figures) -> String {
+    fn deliveries(&self, source: &str, point: &Figures, is_whole: bool) -> String {
         let until =
             point.at.checked_add(SignedDuration::from_secs(self.overview.step_seconds as i64)).ok();
         Params::new()
             .with("source", source)
             .with("since", point.at)
-            .with_some("until", until)
+            .with_some("until", until.filter(|_| !is_whole))
             .at("/deliveries")
     }
 
     fn counts(&self, point: &Figures) -> Vec<i64> {
-        vec![
-            point.refused,
-            point.duplicates,
-            point.applied,
-            point.late,
-            point.gaps,
-            point.review,
-            point.failed,
-        ]
+        vec![point.duplicates, point.applied, point.late, point.gaps, point.review, point.failed]
     }
 
     fn rate(&self, point: &Figures) -> String {

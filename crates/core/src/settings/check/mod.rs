@@ -6,6 +6,7 @@ mod credentials;
 mod destination;
 mod forward;
 mod kind;
+mod operators;
 mod selectors;
 mod source;
 
@@ -24,6 +25,7 @@ pub(super) fn settings(
     let mut checker = Checker { report, needs, reader };
     checker.services(settings);
     checker.tokens(settings);
+    checker.operators(settings);
     for (name, source) in &settings.sources {
         checker.source(&["sources", name], source);
     }

@@ -18,6 +18,7 @@ enum Evidence {
     Event(String),
     Answer(Answer),
     Apply(String),
+    Uphold(String),
     Dismiss(String),
     Skip { all: bool },
 }
@@ -102,8 +103,10 @@ impl<'a> Run<'a> {
         self.take_answer(self.call(&Value::Null))
     }
 
+    /// As a worker does: only a late event moves the entity back.
     pub fn apply(&mut self, key: &str) {
-        self.take(Evidence::Apply(key.into()));
+        let is_late = self.outcome(key).ends_with("late");
+        self.take(if is_late { Evidence::Apply(key.into()) } else { Evidence::Uphold(key.into()) });
     }
 
     pub fn dismiss(&mut self, key: &str) {
@@ -262,6 +265,7 @@ fn feed(
         Evidence::Event(key) => history.receive(Event { turn: None, ..event(key) }),
         Evidence::Answer(answer) => history.take_answer(answer).1,
         Evidence::Apply(key) => history.apply(event(key)),
+        Evidence::Uphold(key) => history.uphold(event(key)),
         Evidence::Dismiss(key) => history.dismiss(event(key)),
         Evidence::Skip { all } => history.skip_gap(*all),
     }

@@ -1,0 +1,85 @@
+//! Sources: how each is set up, and what it has refused.
+
+use hookrail_store::refusals::{Refusal, RefusalCause, RefusalFilter};
+use hookrail_store::reports::deliveries::{Delivery, DeliveryFilter};
+
+use crate::dashboard::prelude::*;
+use crate::health::Concern;
+use crate::query::PageQuery;
+use crate::service::SourceDetail;
+
+/// How many deliveries and refusals a source's page shows.
+const LAST: usize = 5;
+
+#[derive(Template)]
+#[template(path = "sources.html")]
+struct List {
+    sources: Vec<SourceDetail>,
+}
+
+pub async fn list(visit: Visit) -> Result<HttpResponse> {
+    let sources = visit.admin.sources(&visit.actor).await?;
+    visit.page(Section::Sources, "Sources").show(&List { sources })
+}
+
+#[derive(Template)]
+#[template(path = "source.html")]
+struct Record<'a> {
+    source: &'a SourceDetail,
+    is_public: bool,
+    concerns: Vec<Concern>,
+    deliveries: Vec<Delivery>,
+    refusals: Vec<Refusal>,
+}
+
+pub async fn source(visit: Visit, name: Path<String>) -> Result<HttpResponse> {
+    let (Visit { admin, actor, .. }, last) =
+        (&visit, PageQuery { limit: Some(LAST), cursor: None });
+    let (source, of) = (admin.source(actor, &name).await?, Params::new().with("source", &*name));
+    let mut concerns = admin.health(actor, Some(&name)).await?.concerns;
+    concerns.retain(|concern| concern.source.is_some());
+    // The search for a source that has had none would read every delivery.
+    let mut deliveries = Vec::new();
+    if let Some(at) = source.last_delivery_at {
+        let since = at.checked_sub(jiff::SignedDuration::from_hours(24)).ok();
+        let filter = DeliveryFilter { since, ..of.parse()? };
+        deliveries = admin.deliveries(actor, &filter, &last).await?.items;
+    }
+    let record = Record {
+        source: &source,
+        is_public: visit.settings.gateway.public_url.is_some(),
+        concerns,
+        deliveries,
+        refusals: admin.refusals(actor, &of.parse()?, &last).await?.items,
+    };
+    let has_any = source.last_delivery_at.is_some();
+    visit
+        .page(Section::Sources, &source.name)
+        .offer_if(has_any, Act::Search, &of)
+        .offer_if(has_any, Act::ErasePerson, &of)
+        .refresh(if has_any { 10 } else { 2 })
+        .show(&record)
+}
+
+#[derive(Template)]
+#[template(path = "refusals.html")]
+struct Refusals {
+    filters: Filters,
+    pager: Pager,
+    refusals: Vec<Refusal>,
+}
+
+pub async fn refusals(mut visit: Visit) -> Result<HttpResponse> {
+    let filter: RefusalFilter = visit.filter()?;
+    let Page { items, next } =
+        visit.admin.refusals(&visit.actor, &filter, &visit.paging()?).await?;
+    let fields = vec![visit.sources(), Field::word("cause", "Cause", RefusalCause::ALL)];
+    visit
+        .page(Section::Refusals, "Refusals")
+        .lead("A sample: the newest 20 of each source and cause. No secret and no body is kept.")
+        .show(&Refusals {
+            filters: visit.filters(fields, Vec::new()),
+            pager: visit.pager(&next),
+            refusals: items,
+        })
+}
