@@ -41,7 +41,7 @@ fn an_empty_installation_leads_to_its_source_and_a_wrong_secret_is_found_and_men
     stack.restart(shop());
     stack.outside.respond(|_| Reply::status(500));
     assert_eq!(stack.post("shop", &event("o_1", 1, "created")), 200);
-    browser.finds("/", "The last failure: HTTP 500. Mend the application.");
+    browser.finds("/", "The last failure: the answer was 500. Mend the application.");
     stack.outside.respond(|_| Reply::status(200));
     browser.finds("/", "Nothing needs attention.");
     browser.click("URL, keys and rules");
@@ -118,7 +118,7 @@ fn a_form_acts_once_and_a_person_is_found_and_erased() {
 
     browser.open(&entity_path("parcels", "p_1"));
     browser.click("Erase");
-    browser.sees("This removes 5 payloads");
+    browser.sees("that of 3 events, 2 effects and 0 answers");
     browser.fill("reason", "a test");
     let led_to = double_click(&browser);
     assert_eq!(
@@ -126,7 +126,7 @@ fn a_form_acts_once_and_a_person_is_found_and_erased() {
         (&led_to[1], 1)
     );
     browser.open(&led_to[1]);
-    browser.sees("Payloads 5");
+    browser.sees("Payloads 3");
 
     let mut personal = event("o_1", 1, "created");
     personal["data"]["email"] = "ada@example.test".into();

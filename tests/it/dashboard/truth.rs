@@ -72,7 +72,7 @@ fn a_history_names_what_failed_and_credits_the_answer_that_set_the_state() {
     browser.emulate(375, "light");
     browser.sees(", sent 2 times");
     browser.finds(&entity_path("shop", "o_2"), "fetch failed");
-    browser.sees("HTTP 502");
+    browser.sees("502");
 
     stack.database.sql("alter table entities add constraint poison check (id <> 'o_3')");
     assert_eq!(stack.post("shop", &event("o_3", 1, "paid")), 200);

@@ -33,7 +33,7 @@ fn it_is_green_only_while_events_are_getting_through() {
 
     stack.outside.respond(|_| Reply::status(500));
     assert_eq!(stack.post("shop", &change("o_1", 3)), 200);
-    assert!(text(&critical(&stack, "failing/app")["cause"]).contains("HTTP 500"));
+    assert!(text(&critical(&stack, "failing/app")["cause"]).contains("the answer was 500"));
     stack.outside.respond(|_| Reply::status(200));
     is_green(&stack);
 

@@ -36,7 +36,7 @@ fn a_wrong_secret_and_an_application_that_is_down() {
     stack.restart(settings);
     stack.outside.respond(|_| Reply::status(500));
     stack.play("shop", [change("o_1", 1)]);
-    shows(&follow_up(&stack, "critical: 1 dead effect for app"), "HTTP 500");
+    shows(&follow_up(&stack, "critical: 1 dead effect for app"), "the answer was 500");
     stack.outside.respond(|_| Reply::status(200));
     let counted = run(&stack, "effects retry --destination app --dry-run --reason back");
     shows(&counted, "1 effect would be sent again.");

@@ -15,7 +15,8 @@ fn rebuild(stack: &Stack) -> Value {
 #[test]
 fn deciding_an_old_dispute_leaves_newer_events_standing() {
     for order in ["version", "sequence", "timestamp"] {
-        let rules = format!("order = '{order}'\nposition = '/at'");
+        let unit = if order == "timestamp" { "time_format = 'seconds'" } else { "" };
+        let rules = format!("order = '{order}'\nposition = '/at'\n{unit}");
         let stack = Stack::start(source("shop", "", &rules) + APP);
         let first = if order == "timestamp" { 1_700_000_001 } else { 1 };
         let at = |offset: u64| first + offset;

@@ -3,7 +3,9 @@
 use std::future::{Ready, ready};
 use std::pin::Pin;
 
-use actix_web::http::header;
+use actix_web::body::MessageBody;
+use actix_web::http::{StatusCode, header};
+use actix_web::middleware::Next;
 use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpRequest, dev};
 use serde::Deserialize;
@@ -18,25 +20,35 @@ const BODY_BYTES: usize = 4 << 20;
 
 impl FromRequest for Actor {
     type Error = Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self>>>>;
+    type Future = Ready<Result<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut dev::Payload) -> Self::Future {
-        Box::pin(bearer(request.clone()))
+        ready(match bearer(request).zip(request.app_data::<Data<Admin>>()) {
+            Some((token, admin)) => admin.authenticate(token),
+            None => Err(Error::Unauthenticated("send the header `Authorization: Bearer TOKEN`")),
+        })
     }
 }
 
-async fn bearer(request: HttpRequest) -> Result<Actor> {
-    let value = request.headers().get(header::AUTHORIZATION);
-    let value = value.and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '));
-    let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let Some(((_, token), admin)) = token.zip(request.app_data::<Data<Admin>>()) else {
-        return Err(Error::Unauthenticated("send the header `Authorization: Bearer TOKEN`"));
-    };
-    let actor = admin.authenticate(token.trim());
-    if let Err(error) = &actor {
-        admin.sign_in_failed(&request, Method::Api, None, &error.to_string()).await;
+fn bearer(request: &HttpRequest) -> Option<&str> {
+    let value = request.headers().get(header::AUTHORIZATION)?;
+    let (scheme, token) = str::from_utf8(value.as_bytes()).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// It is not done as the actor is extracted, since another refusal would then come first.
+pub(super) async fn slow_wrong_tokens(
+    request: dev::ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> actix_web::Result<dev::ServiceResponse<impl MessageBody>> {
+    let response = next.call(request).await?;
+    let request = response.request();
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Some(admin) = bearer(request).and(request.app_data::<Data<Admin>>())
+    {
+        admin.sign_in_failed(request, Method::Api, None, "an unknown token").await;
     }
-    actor
+    Ok(response)
 }
 
 pub(super) struct Query<T>(pub T);

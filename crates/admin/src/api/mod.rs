@@ -16,7 +16,7 @@ mod sources;
 
 use actix_web::dev::HttpServiceFactory;
 use actix_web::http::header;
-use actix_web::middleware::DefaultHeaders;
+use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, Json, PathConfig};
 use actix_web::{HttpRequest, HttpResponse, Resource};
 use utoipa::OpenApi;
@@ -100,6 +100,7 @@ pub(crate) fn scope() -> impl HttpServiceFactory {
         .add((header::CACHE_CONTROL, "no-store"))
         .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
     web::scope("/api/v1")
+        .wrap(from_fn(extract::slow_wrong_tokens))
         .wrap(headers)
         .app_data(
             PathConfig::default()

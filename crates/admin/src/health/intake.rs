@@ -142,7 +142,7 @@ fn new_unknowns(signs: &Signs<'_>, source: &str, noun: &str, all: &[Unknown]) ->
         format!("{source} does not apply {count}"),
     )
     .because(cause, next_step)
-    .see(format!("/unknowns?source={source}"), format!("events unknowns --source {source}"));
+    .see(format!("/unknowns?source={source}"), format!("events unknown --source {source}"));
     Some(concern.since(since))
 }
 

@@ -109,13 +109,13 @@ impl BulkResult {
             Some(_) => (matching.saturating_sub(left_alone + blocked + gone), "would", "would be "),
             None => (self.changed, "will", ""),
         };
-        let effects = taken.saturating_sub(paused).of("effect", "effects");
+        let effects = taken.of("effect", "effects");
         let done = match action {
             EffectAction::Retry => format!("{effects} {sent} be sent again."),
             EffectAction::Skip => format!("{effects} {skipped}skipped."),
         };
         let rest = [
-            (paused, "for a paused destination: resume it, and they are sent"),
+            (paused, "of them only once their paused destination is resumed"),
             (blocked, "behind a dead effect, and not sent: retry or skip the dead ones"),
             (
                 gone,

@@ -42,7 +42,7 @@ fn default<T: DeserializeOwned>(table: &str, key: &str) -> T {
 #[test]
 fn each_table_lists_exactly_the_keys_that_are_read() {
     let tables = tables();
-    assert_eq!(tables.len(), 31);
+    assert_eq!(tables.len(), 33);
     for (heading, documented) in tables {
         let name = quoted(heading).next().unwrap();
         let text = match name {
@@ -68,7 +68,8 @@ fn each_table_lists_exactly_the_keys_that_are_read() {
 fn the_defaults_are_those_of_the_code() {
     let text = "[sources.s]\nauth.scheme = 'none'\nunknown_types = 'archive'
         entities.k = { id = '/id', meaning = 'signal', reconcile = { url = 'http://a.example/{id}', data = '' } }
-        [destinations.d]\nurl = 'http://a.example'\nsecret = 'whsec_YQ'";
+        [destinations.d]\nurl = 'http://a.example'\nsecret = 'whsec_YQ'
+        [notify.n]\nurl = 'http://a.example'";
     let settings = loaded(text).settings.unwrap();
     let (source, destination) = (&settings.sources["s"], &settings.destinations["d"]);
     let kind = &source.handler.rules.entities["k"];
@@ -82,6 +83,8 @@ fn the_defaults_are_those_of_the_code() {
         ("retention", "payloads", settings.retention.payloads.0),
         ("retention", "event_keys", settings.retention.event_keys.0),
         ("sources.NAME", "read_timeout", source.intake.read_timeout.0),
+        ("sources.NAME", "silent_after", source.intake.silent_after.0),
+        ("notify.NAME", "after", settings.notify["n"].after.0),
         (of_kind, "gap_timeout", kind.gap_timeout()),
         (of_kind, "clock_skew", kind.clock_skew()),
         (of_reconcile, "timeout", reconcile.timeout()),

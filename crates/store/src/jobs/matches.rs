@@ -31,7 +31,7 @@ stored_enums!(Place);
 batch! {
     /// A delivery is its own subject, and an entity's id is its subject.
     #[derive(Debug, Clone, Copy)]
-    pub struct Match { pub id: Uuid, pub place: Place, pub subject: Subject }
+    pub struct Match { pub id: Uuid, pub found_in: Place, pub subject: Subject }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -77,7 +77,7 @@ impl RunningJob {
         let sql = "
             with found as (
                 insert into job_matches (job_id, id, place, subject)
-                select $1, id, place, subject from $new on conflict do nothing returning subject
+                select $1, id, found_in, subject from $new on conflict do nothing returning subject
             ), listed as (
                 insert into job_items (job_id, subject)
                 select distinct $1, subject from found where $3 on conflict do nothing returning 1
@@ -108,7 +108,7 @@ impl RunningJob {
         let params = Params::new().one(self.scope.shown_by.unwrap_or(self.id)).one(subject);
         let rows = tx.rows(sql, params).await?;
         rows.iter()
-            .map(|row| Ok(Match { id: row.get("id")?, place: row.get("place")?, subject }))
+            .map(|row| Ok(Match { id: row.get("id")?, found_in: row.get("place")?, subject }))
             .collect()
     }
 

@@ -11,7 +11,7 @@ impl ItemRun<'_, '_> {
     /// An entity goes whole if it was found itself, or if its data comes from an event that was.
     pub async fn erase(&mut self, subject: Subject, stored: Option<StoredEntity>) -> ActionResult {
         let matches = self.job.matches(self.tx, subject).await?;
-        let at = |place| matches.iter().filter(|it| it.place == place).map(|it| it.id).collect();
+        let at = |place| matches.iter().filter(|it| it.found_in == place).map(|it| it.id).collect();
         let records = Records {
             events: at(Place::Event),
             effects: at(Place::Effect),
@@ -19,7 +19,7 @@ impl ItemRun<'_, '_> {
             deliveries: at(Place::Delivery),
         };
         let mut writers = stored.iter().flat_map(|stored| stored.entity.writers());
-        let is_whole = matches.iter().any(|it| it.place == Place::Entity)
+        let is_whole = matches.iter().any(|it| it.found_in == Place::Entity)
             || writers.any(|event| records.events.contains(&event));
         drop(writers);
         let deliveries = records.deliveries.len() as i64;

@@ -113,14 +113,14 @@ impl Search<'_> {
             if is_own || (is_in_request && !event.own_payload) || self.is_in(None, event.parts()) {
                 self.found.push(Match {
                     id: event.id,
-                    place: Place::Event,
+                    found_in: Place::Event,
                     subject: event.subject,
                 });
             }
         }
         // Otherwise it goes with its events.
         if self.found.len() == known && (is_in_request || request.is_some() && !paths.is_empty()) {
-            self.found.push(Match { id: *id, place: Place::Delivery, subject: Subject(*id) });
+            self.found.push(Match { id: *id, found_in: Place::Delivery, subject: Subject(*id) });
         }
     }
 
@@ -146,7 +146,7 @@ impl Search<'_> {
                 _ => false,
             };
             if holds || self.family.has(subject) {
-                self.found.push(Match { id: subject.0, place: Place::Entity, subject });
+                self.found.push(Match { id: subject.0, found_in: Place::Entity, subject });
             }
         }
         Ok((items.len(), next))
@@ -164,7 +164,7 @@ impl Search<'_> {
             if moved_cause(record).is_some_and(|cause| self.family.has(cause))
                 || self.is_in(request.as_ref(), parts.iter().map(Vec::as_slice))
             {
-                self.found.push(Match { id: *id, place, subject: *subject });
+                self.found.push(Match { id: *id, found_in: place, subject: *subject });
             }
         }
         (page.items.len(), page.next)

@@ -105,8 +105,7 @@ async fn fill<'a>(visit: &'a Visit, action: &'a Action, params: &'a Params) -> R
 
 fn would_erase(Receipt { erased, .. }: Receipt) -> Vec<String> {
     let gone = format!(
-        "This removes {}: of {}, {} and {}.",
-        erased.payloads.of("payload", "payloads"),
+        "This removes its data, and that of {}, {} and {}.",
         erased.events.of("event", "events"),
         erased.effects.of("effect", "effects"),
         erased.answers.of("answer", "answers"),
