@@ -27,7 +27,8 @@ fn quoted(text: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn the_reference_lists_exactly_the_metrics_that_are_served_with_their_labels() {
-    let stack = shop_and_a_source_that_has_caught_up();
+    let mut stack = shop_and_a_source_that_has_caught_up();
+    stack.restart(format!("{}\n[notify.chat]\nurl = '$outside/chat'", stack.settings));
     stack.play("shop", [change("o_1", 1)]);
     until("the delivery is counted", || stack.gateway.metrics().contains("last_delivery"));
 

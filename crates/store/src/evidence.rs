@@ -162,20 +162,41 @@ record! {
         pub is_dismissal: bool,
         pub status: Option<Status>,
         pub reason: Option<Reason>,
+        /// It was the decision to apply an event that [moves its entity back](rewinds).
+        pub rewinds: bool,
     }
 }
 
 /// All of a subject's, in order.
 pub async fn rulings(tx: &mut Tx, subject: Subject) -> Result<Vec<Ruling>> {
-    let sql = "
-        select turn, event_id, type = 'dismiss' as is_dismissal, before.status, before.reason
+    let sql = format!(
+        "select turn, event_id, type = 'dismiss' as is_dismissal, before.status, before.reason,
+               type = 'apply' and {} as rewinds
         from (select * from evidence where subject = $1 and event_id is not null offset 0) as v
         left join lateral (
             select status, reason from all_decisions where event_id = v.event_id and at < (
                 select min(at) from decisions where event_id = v.event_id and job_id = v.job_id)
             order by at desc limit 1) as before on true
-        order by turn";
-    records(&tx.rows(sql, Params::new().one(subject)).await?)
+        order by turn",
+        rewinding("before.reason", "v.event_id")
+    );
+    records(&tx.rows(&sql, Params::new().one(subject)).await?)
+}
+
+/// Whether applying this event moves its entity back: it is late, and not a dispute that newer
+/// events have passed.
+pub async fn rewinds(tx: &mut Tx, event: Uuid) -> Result<bool> {
+    let sql = format!("select from events as e where id = $1 and {}", rewinding("reason", "e.id"));
+    Ok(tx.row(&sql, Params::new().one(event)).await?.is_some())
+}
+
+/// The same as a condition, on an event's reason and id.
+pub(crate) fn rewinding(reason: &str, id: &str) -> String {
+    format!(
+        "({reason} is not distinct from 'late' and not exists (
+             select from decisions as d where d.event_id = {id} and d.status = 'review'
+             and d.reason in ('same_position', 'ambiguous', 'forbidden_transition') offset 0))"
+    )
 }
 
 /// A condition on a row of `events`: it is applied, by an operator.

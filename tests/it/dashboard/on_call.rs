@@ -143,7 +143,7 @@ fn a_form_acts_once_and_a_person_is_found_and_erased() {
     };
     browser.finds("/sources/shop", "Search payloads");
     search();
-    browser.sees("done 4 found");
+    browser.sees("done 3 found");
     browser.click("Erase a person");
     browser.fill("text", "ada@example.test");
     show_the_result(&browser);

@@ -22,12 +22,18 @@ fn each_doubt(check: impl Fn(&mut Run<'_>, &str, &str)) {
 }
 
 #[test]
-fn applying_an_event_makes_it_the_entity_and_clears_its_flag() {
-    each_doubt(|run, _, waiting| {
+fn applying_an_event_clears_its_flag_and_makes_it_the_entity_unless_that_is_newer() {
+    let overwritten = std::cell::Cell::new(0);
+    each_doubt(|run, applied, waiting| {
         run.apply(waiting);
+        if run.outcome(waiting) == "ignored superseded" {
+            assert_eq!((run.summary(), applied, run.effects().len()), ("void".into(), "void", 1));
+            return overwritten.set(overwritten.get() + 1);
+        }
         assert_eq!((run.summary(), run.outcome(waiting)), (waiting.into(), "applied".into()));
         assert_eq!(run.effects()[1..], [format!("changed {waiting}")]);
     });
+    assert_eq!(overwritten.get(), 2, "once by version and once by time");
 }
 
 #[test]

@@ -83,6 +83,9 @@ record! {
         /// It is applied, and an operator has applied another of its entity's events since.
         #[serde(default)]
         pub overruled: bool,
+        /// It came late, so applying it moves its entity back.
+        #[serde(default)]
+        pub rewinds: bool,
     }
 }
 
@@ -91,9 +94,11 @@ pub(super) fn event_columns() -> String {
         "t.*, t.type as event_type, case when t.is_listed then 'catch_up' else 'event' end as origin,
          case when t.kind is not null and t.entity_id is not null
               then array[t.kind, t.entity_id] end as entity,
-         version_of(t.subject) as version, {} as applied_by_operator, {} as overruled",
+         version_of(t.subject) as version, {} as applied_by_operator, {} as overruled,
+         {} as rewinds",
         evidence::is_operators("t"),
         evidence::is_overruled("t"),
+        evidence::rewinding("t.reason", "t.id"),
     )
 }
 

@@ -51,7 +51,8 @@ impl ItemRun<'_, '_> {
                     .get_or_insert_with(|| StoredEntity::new(&stored.source, kind, id).into());
                 let Some(kind) = self.kind(kind) else { return Ok(Err(NO_KIND)) };
                 let (entity, event) = (locked.entity(), &stored.event);
-                let is_late = stored.reason == Some(Reason::Late);
+                let is_late = stored.reason == Some(Reason::Late)
+                    && evidence::rewinds(self.tx, event.id).await?;
                 let (step, evidence_type) = match applies {
                     true if is_late => (entity.apply(kind, event), EvidenceType::Apply),
                     true => (entity.uphold(kind, event), EvidenceType::Apply),

@@ -65,12 +65,10 @@ impl Rulings {
         };
         self.has_applied |= counts && !then.is_dismissal;
         self.lapsed += usize::from(!counts);
-        match then.reason {
-            _ if !counts => Weight::Void,
-            Some(Reason::Late) if !then.is_dismissal && (is_as_then || is_dismissed) => {
-                Weight::Rewinds
-            }
-            _ => Weight::Counts,
+        match counts {
+            false => Weight::Void,
+            true if then.rewinds && (is_as_then || is_dismissed) => Weight::Rewinds,
+            true => Weight::Counts,
         }
     }
 }

@@ -139,7 +139,7 @@ impl Form<'_> {
 
     fn rewinds(&self) -> bool {
         self.action.scope == ActionScope::Job(JobAction::Apply)
-            && self.shown.event.as_ref().is_some_and(|event| event.reason == Some(Reason::Late))
+            && self.shown.event.as_ref().is_some_and(|event| event.rewinds)
     }
 }
 
