@@ -77,6 +77,7 @@ fn main() {
             report("  against the rate before", format_args!("{:.2} ×", after / before));
             shop.disk();
             pages::measure(&shop.stack);
+            pages::search(&shop.stack);
         }
     }
     if wanted(Part::Backlog) {

@@ -1,8 +1,8 @@
-//! How long the lists, the pages and a scrape take once the store is full.
+//! How long the lists, the pages, a scrape and a search take once the store is full.
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::report;
 use crate::support::{Answer, Stack, request};
@@ -19,11 +19,13 @@ const LISTS: &str = "
     /events?source=shop&entity_id=absent /events?retrying=true /events?until=2020-01-01T00:00:00Z
     /entities /entities?source=shop&kind=order&state=confirmed /entities?state=absent /entities?flag=gap
     /entities/shop/order/o_77 /history?source=shop&kind=order&id=o_77
-    /effects /effects?status=dead /effects?status=delivered&destination=app /effects?entity_id=o_77 /effects?type=fact";
+    /effects /effects?status=dead /effects?status=delivered&destination=app /effects?entity_id=o_77 /effects?type=fact
+    /health /sources /refusals /entities?latest=true /deliveries?provider_id=absent /audit?target=o_77";
 
 const PAGES: &str = "
     / /traffic /review /search?q=absent /entities /entity?source=shop&kind=order&id=o_77 /events
-    /events?status=review /events?state=absent /deliveries /effects /destinations /jobs /unknowns /handlers /audit";
+    /events?status=review /events?state=absent /deliveries /effects /destinations /jobs /unknowns /handlers /audit
+    /sources /sources/shop /refusals /events?type=order.updated";
 
 pub fn measure(stack: &Stack) {
     let mut visitor = Visitor::signed_in(stack, "admin");
@@ -32,6 +34,18 @@ pub fn measure(stack: &Stack) {
     slowest("scrape", "/metrics", |path| {
         request("GET", &format!("{}{path}", stack.gateway.ops), &[], [])
     });
+}
+
+/// For a text that is nowhere, so that everything is read.
+pub fn search(stack: &Stack) {
+    let request = json!({ "source": "shop", "text": "nobody@example.com", "reason": "benchmark" });
+    let (began, mut job) = (Instant::now(), stack.act("/searches", request));
+    while job["status"] == "running" && began.elapsed() < Duration::from_mins(30) {
+        std::thread::sleep(Duration::from_millis(200));
+        job = stack.get(&format!("/jobs/{}", job["id"].as_str().unwrap()));
+    }
+    assert_eq!(job["status"], "done", "{job}");
+    report("search", format_args!("{} records in {} s", job["listed"], began.elapsed().as_secs()));
 }
 
 /// Reports the slowest of all the tries of all the paths.

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::oidc::{Issuer, Person};
 use crate::{Error, Result};
 
-/// The holder of a token, or a person. Only this module makes one, so having it proves authentication.
+/// The holder of a token, or a person. Only this module makes one, so it proves authentication.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Actor {
     name: String,

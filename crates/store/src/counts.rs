@@ -52,7 +52,13 @@ pub enum Unknown<'a> {
 /// Counts (source, value, how often).
 pub async fn add_unknown(tx: &mut Tx, values: &[(&str, Unknown<'_>, u64)]) -> Result<()> {
     batch! {
-        struct Count<'a> { source: &'a str, measure: &'a str, label: &'a str, kind: &'a str, n: u64 }
+        struct Count<'a> {
+            source: &'a str,
+            measure: &'a str,
+            label: &'a str,
+            kind: &'a str,
+            n: u64,
+        }
     }
     let rows = values.iter().map(|&(source, value, n)| match value {
         Unknown::Type(label) => Count { source, measure: "rejected_type", label, kind: "", n },

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD as BASE64};
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use serde_json::{Value, json};
@@ -16,7 +16,11 @@ use super::*;
 fn settings(gateway: &str, roles: &str) -> String {
     format!(
         "gateway.dashboard_url = '{gateway}'
-         oidc = {{ issuer = '$outside', client_id = 'hookrail', client_secret = 'the-client-secret', roles = {{ {roles} }} }}
+         [oidc]
+         issuer = '$outside'
+         client_id = 'hookrail'
+         client_secret = 'the-client-secret'
+         roles = {{ {roles} }}
          {}",
         shop()
     )
@@ -31,49 +35,63 @@ fn fields(encoded: &[u8]) -> HashMap<String, String> {
     url::form_urlencoded::parse(encoded).into_owned().collect()
 }
 
+fn discovery(url: &str) -> Value {
+    json!({
+        "issuer": url,
+        "authorization_endpoint": format!("{url}/authorize"),
+        "token_endpoint": format!("{url}/token"),
+        "userinfo_endpoint": format!("{url}/userinfo"),
+        "jwks_uri": format!("{url}/keys"),
+        "response_types_supported": ["code"],
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": ["ES256"],
+    })
+}
+
+/// Ada's, with these claims over the usual ones.
+fn id_token(issuer: &str, nonce: &str, own: &Value, key: &EcdsaKeyPair) -> String {
+    let now = jiff::Timestamp::now().as_second();
+    let mut claims = json!({
+        "iss": issuer, "aud": "hookrail", "sub": "u_1", "iat": now, "exp": now + 300,
+        "nonce": nonce, "name": "Ada", "email": "ada@example.test",
+    });
+    claims.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+    let parts = [json!({ "alg": "ES256" }), claims].map(|part| BASE64.encode(part.to_string()));
+    let signature = key.sign(&SystemRandom::new(), parts.join(".").as_bytes()).unwrap();
+    format!("{}.{}", parts.join("."), BASE64.encode(signature))
+}
+
 /// A stack whose outside is an issuer. What is put into the cell goes into its next ID token;
-/// `forged` has that signed by another key, and `userinfo` is what that endpoint adds.
+/// `forged` has that signed by another key, and `userinfo` is the group that that endpoint gives.
 fn with_issuer() -> (Stack, Arc<Mutex<Value>>) {
     let mut stack = Stack::start(shop());
     stack.restart(settings(&stack.gateway.ops, "support = 'reader', oncall = 'operator'"));
     let (url, key, cell) = (stack.outside.url.clone(), new_key(), Arc::new(Mutex::new(json!({}))));
     let (claims, mut asked) = (cell.clone(), HashMap::new());
+    let client = format!("Basic {}", STANDARD.encode("hookrail:the-client-secret"));
     stack.outside.respond(move |call| {
         let (path, query) = call.path.split_once('?').unwrap_or((&call.path, ""));
         let own = claims.lock().unwrap().clone();
         Reply::json(match path {
-            "/.well-known/openid-configuration" => json!({
-                "issuer": url, "authorization_endpoint": format!("{url}/authorize"),
-                "token_endpoint": format!("{url}/token"), "jwks_uri": format!("{url}/keys"),
-                "userinfo_endpoint": format!("{url}/userinfo"), "response_types_supported": ["code"],
-                "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["ES256"],
-            }),
+            "/.well-known/openid-configuration" => discovery(&url),
             "/keys" => {
                 let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-                json!({ "keys": [{ "kty": "EC", "crv": "P-256", "x": BASE64.encode(x), "y": BASE64.encode(y) }] })
+                let (x, y) = (BASE64.encode(x), BASE64.encode(y));
+                json!({ "keys": [{ "kty": "EC", "crv": "P-256", "x": x, "y": y }] })
             }
             "/authorize" => {
                 asked = fields(query.as_bytes());
-                let back = format!("{}?code=the-code&state={}", asked["redirect_uri"], asked["state"]);
+                let back = format!("{}?code=c&state={}", asked["redirect_uri"], asked["state"]);
                 return Reply::status(302).header("location", &back);
             }
             "/token" => {
                 let challenge = BASE64.encode(Sha256::digest(&fields(&call.body)["code_verifier"]));
-                let client = format!("Basic {}", base64::engine::general_purpose::STANDARD.encode("hookrail:the-client-secret"));
-                if (&challenge, &call.headers["authorization"]) != (&asked["code_challenge"], &client) {
+                if challenge != asked["code_challenge"] || call.headers["authorization"] != client {
                     return Reply::status(400);
                 }
-                let now = jiff::Timestamp::now().as_second();
-                let mut all = json!({
-                    "iss": url, "aud": "hookrail", "sub": "u_1", "iat": now, "exp": now + 300,
-                    "nonce": asked["nonce"], "name": "Ada", "email": "ada@example.test",
-                });
-                all.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-                let signed = [json!({ "alg": "ES256" }), all].map(|part| BASE64.encode(part.to_string())).join(".");
                 let other = own.get("forged").map(|_| new_key());
-                let signature = other.as_ref().unwrap_or(&key).sign(&SystemRandom::new(), signed.as_bytes());
-                let id_token = format!("{signed}.{}", BASE64.encode(signature.unwrap()));
-                json!({ "access_token": "access", "token_type": "Bearer", "id_token": id_token })
+                let token = id_token(&url, &asked["nonce"], &own, other.as_ref().unwrap_or(&key));
+                json!({ "access_token": "access", "token_type": "Bearer", "id_token": token })
             }
             "/userinfo" => json!({ "sub": "u_1", "groups": own["userinfo"] }),
             _ => json!({}),

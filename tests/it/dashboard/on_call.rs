@@ -14,7 +14,8 @@ fn show_the_result(browser: &Browser) {
 /// Sends the page's form twice at once, and gives where each request led.
 fn double_click(browser: &Browser) -> Vec<String> {
     let twice = "(form => Promise.all([0, 1].map(() => fetch(form.action,
-        { method: 'POST', body: new URLSearchParams(new FormData(form)) }).then(answer => answer.url))))
+        { method: 'POST', body: new URLSearchParams(new FormData(form)) })
+        .then(answer => answer.url))))
         (document.querySelector('main form'))";
     let urls: Vec<String> = serde_json::from_value(browser.eval(twice)).unwrap();
     urls.iter().map(|url| url::Url::parse(url).unwrap().path().into()).collect()
@@ -30,11 +31,11 @@ fn an_empty_installation_leads_to_its_source_and_a_wrong_secret_is_found_and_men
     browser.sees("k1 no use on record");
 
     (0..3).for_each(|_| assert_eq!(stack.post("shop", &event("o_1", 1, "created")), 401));
-    browser.finds("/", "shop refuses every request");
+    browser.finds("/", "shop has refused every request");
     browser.sees(
         "The secret is wrong, or a proxy changes the body. Copy the provider's signing secret",
     );
-    browser.click("shop refuses every request");
+    browser.click("shop has refused every request");
     browser.sees("bad credentials POST, 401 The signature matches no key. What to do k1");
     browser.sees("webhook-signature");
 

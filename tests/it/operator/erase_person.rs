@@ -90,7 +90,8 @@ fn a_person_with_more_children_than_one_step_takes_is_erased_whole() {
 
 #[test]
 fn it_stays_erased_until_an_admin_lifts_that_or_a_newer_event_comes() {
-    let reconcile = "reconcile = { url = '$outside/remote/{id}', state = '/status', position = '/at', data = '' }";
+    let reconcile = "reconcile = { url = '$outside/remote/{id}', state = '/status', \
+                     position = '/at', data = '' }";
     let stack = Stack::start(source("shop", "", &format!("{BY_VERSION}\n{reconcile}")) + APP);
     stack
         .outside

@@ -99,3 +99,14 @@ fn silence_ignoring_everything_and_a_last_key_that_ends_are_concerns() {
         "warning"
     );
 }
+
+#[test]
+fn a_rebuild_ends_the_need_for_one_though_it_skips_what_is_erased() {
+    let mut stack = Stack::start(ordered_by("/at"));
+    stack.play("shop", [misleading("o_1", 1, 900, "on")]);
+    stack.act("/erasures", about_shop(json!({ "kind": "order", "entity_id": "o_1" })));
+    stack.restart(ordered_by("/data/version"));
+    stack.await_concerns(&["reordered/shop"]);
+    assert_eq!(run_job(&stack, "/replays", json!({ "mode": "rebuild" }))["skipped"], 1);
+    is_green(&stack);
+}

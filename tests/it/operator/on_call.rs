@@ -28,7 +28,7 @@ fn a_wrong_secret_and_an_application_that_is_down() {
     let mut stack = Stack::start(settings.replacen("$secret", "$old_secret", 1));
     until("it is idle", || run(&stack, "status").starts_with("No event has come yet."));
     (0..3).for_each(|_| assert_eq!(stack.post("shop", &change("o_1", 1)), 401));
-    let refusals = follow_up(&stack, "critical: shop refuses every request");
+    let refusals = follow_up(&stack, "critical: shop has refused every request");
     shows(&refusals, "shop bad_credentials 1 k1");
     shows(&refusals, "Copy the provider's signing secret");
     shows(&run(&stack, "sources shop"), "last delivery never");

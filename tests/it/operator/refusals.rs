@@ -74,7 +74,7 @@ fn a_source_shows_its_url_the_use_of_its_keys_and_its_rules_in_words() {
     );
     let rules = shop["kinds"][0]["rules"].as_array().unwrap();
     for sentence in [
-        "The event with the higher /at is the newer.",
+        "The newer event has the higher number in /at.",
         "From created it may go to confirmed, cancelled.",
     ] {
         assert!(rules.contains(&sentence.into()), "{rules:?}");

@@ -26,7 +26,8 @@ fn a_text_or_a_fields_value_is_found_within_a_source_and_a_time_and_is_not_kept(
     stack.play("shop", [private("o_1", 1, "created"), mention, event("o_3", 1, "created")]);
     stack.play("other", [private("x_1", 1, "created")]);
     let later = Timestamp::now();
-    let escaped = r#"{"id":"e","type":"order.updated","at":1,"data":{"id":"o_4","status":"a","email":"ada\u0040example.test"}}"#;
+    let escaped = r#"{"id":"e","type":"order.updated","at":1,
+        "data":{"id":"o_4","status":"a","email":"ada\u0040example.test"}}"#;
     for body in [escaped, "not JSON, from ada@example.test"] {
         stack.send("shop", &signed(body.as_bytes()), body);
     }

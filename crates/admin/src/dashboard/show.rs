@@ -1,6 +1,6 @@
 //! Times and the vocabulary, as people read them.
 
-use hookrail_core::enums::{EffectStatus, Flag, Status, Urgency};
+use hookrail_core::enums::{EffectStatus, Flag, Reason, Status, Urgency};
 use hookrail_core::order::Verdict;
 use hookrail_store::jobs::{ItemResult, JobStatus};
 use jiff::Timestamp;
@@ -99,4 +99,8 @@ pub fn ordinal(number: usize) -> String {
         _ => "th",
     };
     format!("{number}{ending}")
+}
+
+pub fn reason_if_any(reason: &Option<Reason>) -> &'static str {
+    reason.as_ref().map(self::reason).unwrap_or_default()
 }

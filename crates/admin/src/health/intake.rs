@@ -50,7 +50,7 @@ pub(super) fn concerns(
 fn refusing(refusing: &Refusing) -> Option<Concern> {
     let Refusing { source, cause, request, since, count, interruptions } = refusing;
     let (severity, what) = match (*count, *interruptions) {
-        (REPEATED.., _) => (Critical, format!("{source} refuses every request")),
+        (REPEATED.., _) => (Critical, format!("{source} has refused every request")),
         (_, REPEATED..) => (Warning, format!("{source} refuses some of its requests")),
         (1.., _) => (Warning, format!("{source} has refused its last request")),
         _ => return None,

@@ -9,7 +9,10 @@ use hookrail_core::enums::Urgency;
 use hookrail_core::settings::Settings;
 use hookrail_store::gauges::{self, Gauges};
 use hookrail_store::handlers::{self, Reordered};
+use hookrail_store::jobs::{Action, Job, JobStatus, Scope};
+use hookrail_store::reports::Paging;
 use hookrail_store::reports::figures::Unknowns;
+use hookrail_store::reports::jobs::{self, JobFilter};
 use hookrail_store::symptoms::{self, Symptoms};
 use hookrail_store::watch;
 use jiff::{SignedDuration, Timestamp};
@@ -165,6 +168,30 @@ impl Admin {
         Ok(Health { status, concerns })
     }
 
+    /// A rebuild has reported what it had to skip, and another would skip that again.
+    async fn to_rebuild(&self, settings: &Settings) -> Result<Vec<Reordered>> {
+        let mut waiting = Vec::new();
+        for kind in handlers::reordered(&self.store, settings).await? {
+            let done = JobFilter {
+                source: Some(kind.source.clone()),
+                action: None,
+                status: Some(JobStatus::Done),
+            };
+            let rebuilds = jobs::list(
+                &self.store,
+                &done,
+                &[Action::Rebuild],
+                Paging { limit: 100, after: None },
+            );
+            let is_whole = |job: &Job| !job.dry_run && job.scope.unguarded() == Scope::default();
+            let last =
+                rebuilds.await?.items.into_iter().find(is_whole).map(|job| job.handler_version);
+            let present = settings.sources.get(&kind.source).map(|it| &it.handler.version);
+            waiting.extend((last.as_ref() != present).then_some(kind));
+        }
+        Ok(waiting)
+    }
+
     /// The critical ones first.
     pub(crate) async fn diagnose(&self, gauges: &Gauges, ledger: &Ledger) -> Result<Vec<Concern>> {
         let settings = self.settings.current();
@@ -174,7 +201,7 @@ impl Admin {
             destinations: self.describe_destinations(gauges),
             symptoms: symptoms::read(&self.store).await?,
             unknowns: self.still_unknown(None).await?,
-            reordered: handlers::reordered(&self.store, &settings).await?,
+            reordered: self.to_rebuild(&settings).await?,
             now: Timestamp::now(),
         };
         let mut concerns = signs.concerns();

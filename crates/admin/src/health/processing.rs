@@ -140,7 +140,7 @@ pub(super) fn concerns(
                         "The rules order {} otherwise than when it was stored.",
                         reordered.join(", ")
                     ),
-                    "Rebuild the source. This is said until a rebuild skips no entity.",
+                    "Rebuild the source, and look at what that skips.",
                 )
                 .see(
                     format!("/do/rebuild?source={name}"),

@@ -57,7 +57,7 @@ struct Watcher<'a> {
 }
 
 impl Admin {
-    /// Runs until it is stopped. Without channels it still notes since when each concern has lasted.
+    /// Runs until it is stopped. Without channels it still notes when each concern began.
     pub async fn watch(&self, stop: &CancellationToken) {
         let mut watcher =
             Watcher { admin: self, id: Uuid::now_v7(), ledger: None, is_in_outage: false };

@@ -35,7 +35,8 @@ impl Admin {
             }
             None => {
                 return Err(Error::Invalid(format!(
-                    "handler_version: {:?} has no version {version:?}; its present one is {present}",
+                    "handler_version: {:?} has no version {version:?}; its present one is \
+                     {present}",
                     request.source
                 )));
             }

@@ -76,9 +76,9 @@ impl Entity {
         step
     }
 
-    /// Takes an event for true, and leaves newer ones standing. The newest is [applied](Self::apply).
-    /// An older one takes the place of what it disputed, and counts for what nothing has
-    /// overwritten since.
+    /// Takes an event for true, and leaves newer ones standing. The newest is
+    /// [applied](Self::apply). An older one takes the place of what it disputed, and counts for
+    /// what nothing has overwritten since.
     pub fn uphold(&mut self, kind: &Kind, event: &Event) -> Step {
         let reading = &event.reading;
         let is_older = |position: &Position| match kind.order {

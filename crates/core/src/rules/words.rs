@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Kind, OnGap, OnLate, Pattern};
 use crate::enums::{Meaning, Order};
+use crate::selector::Selector;
 use crate::settings::Span;
 
 /// How many types are written out.
@@ -16,7 +17,7 @@ impl Kind {
             None => "It takes every type that no kind above it does.".into(),
         }];
         all.push(match &self.id {
-            Some(id) => format!("Events with the same {id} are about one entity."),
+            Some(id) => format!("An entity's id is read from {}.", id.in_words()),
             None => "Its events are about no entity.".into(),
         });
         let usual = self.meaning.unwrap_or_default();
@@ -24,11 +25,17 @@ impl Kind {
         for meaning in Meaning::ALL.iter().filter(|meaning| **meaning != usual) {
             let rules = self.rules.iter().filter(|(_, rule)| rule.meaning == Some(*meaning));
             let types: Vec<_> = rules.map(|(pattern, _)| pattern).collect();
-            let sentence = || format!("One of {} {}.", listed(types.clone()), effect_of(*meaning));
+            let sentence = || {
+                format!("An event of the type {} {}.", listed(types.clone()), effect_of(*meaning))
+            };
             all.extend((!types.is_empty()).then(sentence));
         }
         all.extend(self.order.map(|order| self.ordering(order)).into_iter().flatten());
-        all.extend(self.state.as_ref().map(|state| format!("Its state is {state}.")));
+        all.extend(
+            self.state
+                .as_ref()
+                .map(|state| format!("Its state is read from {}.", state.in_words())),
+        );
         for (from, to) in
             self.transitions.iter().flat_map(|all| all.states().map(|it| (it, all.successors(it))))
         {
@@ -36,7 +43,9 @@ impl Kind {
                 (!to.is_empty()).then(|| format!("From {from} it may go to {}.", to.join(", "))),
             );
         }
-        all.extend(self.parents.keys().map(|parent| format!("It belongs to a {parent}.")));
+        all.extend(
+            self.parents.keys().map(|parent| format!("Its parent is of the kind {parent}.")),
+        );
         all.extend(
             self.reconcile
                 .as_ref()
@@ -46,11 +55,11 @@ impl Kind {
     }
 
     fn ordering(&self, order: Order) -> Vec<String> {
-        let position = self.position.as_ref().map(ToString::to_string).unwrap_or_default();
+        let position = self.position.as_ref().map(Selector::in_words).unwrap_or_default();
         let newer = match order {
-            Order::Version => format!("The event with the higher {position} is the newer."),
+            Order::Version => format!("The newer event has the higher number in {position}."),
             Order::Sequence => format!("Events are numbered by {position}, with none left out."),
-            Order::Timestamp => format!("The event with the later {position} is the newer."),
+            Order::Timestamp => format!("The newer event has the later time in {position}."),
             Order::State => "The event whose state is further along is the newer.".into(),
         };
         let late = match self.on_late.unwrap_or_default() {

@@ -198,6 +198,27 @@ impl Selector {
     pub fn reads(&self, part: Part) -> bool {
         self.form.reads(part)
     }
+
+    /// The places that its value comes from, such as `/account and /data/id`.
+    pub fn in_words(&self) -> String {
+        fn places(written: &Value) -> Vec<&str> {
+            match written {
+                Value::String(place) => vec![place],
+                Value::Array(parts) => parts.iter().flat_map(places).collect(),
+                _ => ["first", "optional", "from"]
+                    .iter()
+                    .filter_map(|key| written.get(key))
+                    .flat_map(places)
+                    .collect(),
+            }
+        }
+        let all: Vec<_> = places(&self.written).into_iter().unique().collect();
+        match all.split_last() {
+            None => "a constant".into(),
+            Some((only, [])) => (*only).into(),
+            Some((last, others)) => format!("{} and {last}", others.join(", ")),
+        }
+    }
 }
 
 impl Form {

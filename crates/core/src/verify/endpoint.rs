@@ -47,7 +47,7 @@ impl Endpoint {
         self.admit_noting(method, request, now, &mut Vec::new())
     }
 
-    /// The same, and if it is refused, `tried` gets the ids of the keys that it was checked against.
+    /// The same. If it is refused, `tried` gets the ids of the keys that it was checked against.
     pub fn admit_noting<'a>(
         &'a self,
         method: &str,

@@ -83,7 +83,8 @@ impl RunningJob {
                 select distinct $1, subject from found where $3 on conflict do nothing returning 1
             )
             update jobs set listed = listed + $2, total = total +
-                case when $3 then (select count(*) from listed) else (select count(*) from found) end
+                case when $3 then (select count(*) from listed)
+                     else (select count(*) from found) end
             where id = $1 returning total";
         let erases = self.action == super::Action::ErasePerson;
         let params = Params::new().one(self.id).one(read).one(erases);

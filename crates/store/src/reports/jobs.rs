@@ -122,9 +122,10 @@ pub async fn matches(store: &Store, job: &Job, paging: Paging) -> Result<Page<Jo
                         (select problem from deliveries where id = t.id)) as what,
                case when place = 'entity'
                     then (select updated_at from entities where subject = t.subject)
-                    else to_timestamp(('x' || left(replace(t.id::text, '-', ''), 12))::bit(48)::bigint
-                                      / 1000.0) end as at
-        from (select * from job_matches where job_id = $1 and id < $2 order by id desc limit $3) as t
+                    else to_timestamp(('x' || left(replace(t.id::text, '-', ''), 12))
+                                      ::bit(48)::bigint / 1000.0) end as at
+        from (select * from job_matches where job_id = $1 and id < $2
+              order by id desc limit $3) as t
         order by t.id desc";
     let params = Params::new().one(job.scope.shown_by.unwrap_or(job.id));
     let params = params.one(paging.after.unwrap_or(Uuid::max())).one(paging.limit + 1);

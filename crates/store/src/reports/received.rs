@@ -91,7 +91,8 @@ record! {
 
 pub(super) fn event_columns() -> String {
     format!(
-        "t.*, t.type as event_type, case when t.is_listed then 'catch_up' else 'event' end as origin,
+        "t.*, t.type as event_type,
+         case when t.is_listed then 'catch_up' else 'event' end as origin,
          case when t.kind is not null and t.entity_id is not null
               then array[t.kind, t.entity_id] end as entity,
          version_of(t.subject) as version, {} as applied_by_operator, {} as overruled,

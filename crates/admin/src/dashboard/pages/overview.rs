@@ -161,7 +161,7 @@ pub async fn traffic(visit: Visit) -> Result<HttpResponse> {
 }
 
 impl Traffic<'_> {
-    /// The whole window, and then its spans, newest first, without those in which nothing happened.
+    /// The whole window, and then the spans in which something happened, newest first.
     fn busy<'s>(&self, source: &'s SourceOverview) -> Vec<&'s Figures> {
         let busy =
             |point: &&Figures| point.requests + point.decided > 0 || point.queue_age_seconds > 0.0;

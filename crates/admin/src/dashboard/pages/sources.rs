@@ -2,6 +2,7 @@
 
 use hookrail_store::refusals::{Refusal, RefusalCause, RefusalFilter};
 use hookrail_store::reports::deliveries::{Delivery, DeliveryFilter};
+use jiff::SignedDuration;
 
 use crate::dashboard::prelude::*;
 use crate::health::Concern;
@@ -38,11 +39,12 @@ pub async fn source(visit: Visit, name: Path<String>) -> Result<HttpResponse> {
     let (source, of) = (admin.source(actor, &name).await?, Params::new().with("source", &*name));
     let mut concerns = admin.health(actor, Some(&name)).await?.concerns;
     concerns.retain(|concern| concern.source.is_some());
-    // The search for a source that has had none would read every delivery.
+    // No index has a source's deliveries, so only the day before its last one is searched.
     let mut deliveries = Vec::new();
     if let Some(at) = source.last_delivery_at {
-        let since = at.checked_sub(jiff::SignedDuration::from_hours(24)).ok();
-        let filter = DeliveryFilter { since, ..of.parse()? };
+        let [since, until] =
+            [-24, 1].map(|hours| at.checked_add(SignedDuration::from_hours(hours)).ok());
+        let filter = DeliveryFilter { since, until, ..of.parse()? };
         deliveries = admin.deliveries(actor, &filter, &last).await?.items;
     }
     let record = Record {
@@ -57,7 +59,7 @@ pub async fn source(visit: Visit, name: Path<String>) -> Result<HttpResponse> {
         .page(Section::Sources, &source.name)
         .offer_if(has_any, Act::Search, &of)
         .offer_if(has_any, Act::ErasePerson, &of)
-        .refresh(if has_any { 10 } else { 2 })
+        .refresh((!has_any).then_some(2))
         .show(&record)
 }
 
