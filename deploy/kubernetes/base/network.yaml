@@ -25,7 +25,7 @@ spec:
         - { port: 9090 }
         - { port: 9091 }
 ---
-# From anywhere, because a cloud's load balancer is not a pod.
+# From anywhere, because a cloud's load balancer is not a pod. To HTTPS for `notify` and `oidc`.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -34,10 +34,13 @@ spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/component: gateway
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - ports:
         - { port: 8080 }
+  egress:
+    - ports:
+        - { port: 443 }
 ---
 # Destinations and providers' APIs: HTTPS anywhere, and any port in a labelled namespace.
 apiVersion: networking.k8s.io/v1

@@ -110,3 +110,20 @@ fn a_rebuild_ends_the_need_for_one_though_it_skips_what_is_erased() {
     assert_eq!(run_job(&stack, "/replays", json!({ "mode": "rebuild" }))["skipped"], 1);
     is_green(&stack);
 }
+
+#[test]
+fn a_busy_source_needs_its_rebuild_until_that_has_reached_what_was_wrong() {
+    let mut stack = Stack::start(ordered_by("/at"));
+    stack.play("shop", [misleading("wrong", 1, 900, "on"), misleading("right", 1, 1, "on")]);
+    stack.restart(ordered_by("/data/version"));
+    for (version, skipped, concerns) in [(2, 1, &["reordered/shop"][..]), (3, 0, &[])] {
+        let dry_run = run_job(&stack, "/replays", json!({ "mode": "rebuild", "dry_run": true }));
+        stack.play("shop", [misleading("right", version, version, "on")]);
+        if version == 2 {
+            stack.play("shop", [misleading("wrong", 2, 5, "off")]);
+        }
+        assert_eq!(run_for_real(&stack, &dry_run)["skipped"], skipped);
+        stack.await_concerns(concerns);
+    }
+    assert_eq!(stack.entity("shop", "wrong")["state"], "off");
+}

@@ -168,7 +168,8 @@ impl Admin {
         Ok(Health { status, concerns })
     }
 
-    /// A rebuild has reported what it had to skip, and another would skip that again.
+    /// What a rebuild has had to skip another would skip too, unless it had only changed since the
+    /// dry run.
     async fn to_rebuild(&self, settings: &Settings) -> Result<Vec<Reordered>> {
         let mut waiting = Vec::new();
         for kind in handlers::reordered(&self.store, settings).await? {
@@ -184,10 +185,13 @@ impl Admin {
                 Paging { limit: 100, after: None },
             );
             let is_whole = |job: &Job| !job.dry_run && job.scope.unguarded() == Scope::default();
-            let last =
-                rebuilds.await?.items.into_iter().find(is_whole).map(|job| job.handler_version);
             let present = settings.sources.get(&kind.source).map(|it| &it.handler.version);
-            waiting.extend((last.as_ref() != present).then_some(kind));
+            let all = rebuilds.await?.items;
+            let skips_more = |job: &Job| {
+                all.iter().any(|it| Some(it.id) == job.scope.shown_by && it.skipped < job.skipped)
+            };
+            let last = all.iter().find(|job| is_whole(job)).filter(|job| !skips_more(job));
+            waiting.extend((last.map(|job| &job.handler_version) != present).then_some(kind));
         }
         Ok(waiting)
     }

@@ -79,8 +79,14 @@ impl<'v> ItemRun<'_, 'v> {
         if self.job.dry_run || expected.is_some() {
             version = Some(versions::of(self.tx, subject).await?);
         }
+        let mut stale = None;
         if expected.is_some() && expected != version.as_ref() {
-            return Ok(ItemOutcome::Failed(versions::what_changed(self.tx, subject).await?));
+            let what = versions::what_changed(self.tx, subject).await?;
+            // A rebuild goes on for as long as it changes nothing, or a busy source's never would.
+            if self.job.action != Action::Rebuild || self.job.scope.shown_by.is_none() {
+                return Ok(ItemOutcome::Failed(what));
+            }
+            stale = Some(what);
         }
 
         let stored = self.load(subject).await?;
@@ -112,6 +118,9 @@ impl<'v> ItemRun<'_, 'v> {
         }
         let is_changed =
             changed_events || Summary::differs(own.before.as_ref(), own.after.as_ref());
+        if let Some(what) = stale.filter(|_| is_changed || !moves.is_empty()) {
+            return Ok(ItemOutcome::Failed(what));
+        }
         let result = Some(if is_changed { ItemResult::Changed } else { ItemResult::Unchanged });
         let item = Item { result, note, version, role: item.role, ..own };
         Ok(ItemOutcome::Done(Box::new(Done { item, moves, erased })))
