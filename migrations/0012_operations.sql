@@ -1,8 +1,8 @@
 -- What operators saw ----------------------------------------------------------------------------
 
 -- It changes with anything that could change what an action does to this entity, or to this event
--- without one.
-create function version_of(wanted uuid) returns text language sql stable
+-- without one. Lists select it, and would lose their parallel scans if it were not marked safe.
+create function version_of(wanted uuid) returns text language sql stable parallel safe
 return left(md5(concat(
     (select extract(epoch from updated_at) from entities where subject = wanted),
     (select attempts || status from events where id = wanted),
