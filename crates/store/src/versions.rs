@@ -45,7 +45,12 @@ pub async fn what_changed(tx: &mut Tx, subject: Subject) -> Result<String> {
         parts.extend(state.map(|state: String| format!("it is now {state}{position}")));
     }
     let what = if parts.is_empty() { "it is gone".into() } else { parts.join(", and ") };
-    Ok(format!("this has changed since it was shown, so nothing was done: {what}"))
+    Ok(refusal(what))
+}
+
+/// Of anything that is no longer as it was shown.
+pub fn refusal(what_happened: impl std::fmt::Display) -> String {
+    format!("this has changed since it was shown, so nothing was done: {what_happened}")
 }
 
 fn at(position: Option<String>) -> String {

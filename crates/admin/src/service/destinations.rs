@@ -3,9 +3,9 @@
 use hookrail_core::enums::EffectStatus;
 use hookrail_core::settings::Format;
 use hookrail_store::audit::Act;
-use hookrail_store::destinations;
 use hookrail_store::gauges::{self, DestinationGauges, Gauges};
 use hookrail_store::reports::figures::EffectCounts;
+use hookrail_store::{destinations, versions};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -84,8 +84,7 @@ impl Admin {
         if if_version.is_some_and(|shown| shown.trim() != version(pause.as_ref().map(|it| it.0))) {
             let what = pause
                 .map_or("it is not paused".into(), |(at, by)| format!("{by} paused it at {at:.0}"));
-            let why = format!("this has changed since it was shown, so nothing was done: {what}");
-            return settle(tx, Err(Error::Conflict(why))).await;
+            return settle(tx, Err(Error::Conflict(versions::refusal(what)))).await;
         }
         let known = match act {
             Act::Pause => destinations::pause(&mut tx, name, actor.name()).await?,

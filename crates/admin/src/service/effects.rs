@@ -189,8 +189,7 @@ impl Admin {
             effects::get(&self.store, id).await?.ok_or(Error::NotFound(format!("effect {id}")))
         };
         let status = read().await?.status;
-        let one = Unfinished { filter: &EffectFilter::default(), ids: &[id], after: None };
-        let Prospects { gone, blocked, .. } = self.prospects(action, one.as_of(None)).await?;
+        let Prospects { gone, blocked, .. } = self.obstacles(action, &[id]).await?;
         let refusal = match status {
             _ if gone > 0 => {
                 "its destination has left the settings: put it back, or skip the effect"
@@ -232,17 +231,18 @@ impl Admin {
         let wanted = Unfinished { filter: &filter, ids: &request.ids, after: request.cursor };
         if request.dry_run {
             let as_of = Some(request.as_of.unwrap_or_else(Timestamp::now));
-            let Prospects { matching, gone, overtaken, blocked, paused, .. } =
-                self.prospects(action, wanted.as_of(as_of)).await?;
+            let chosen = wanted.as_of(as_of);
+            let Prospects { matching, gone, overtaken, blocked, paused, .. } = match action {
+                EffectAction::Retry => self.prospects(chosen).await?,
+                EffectAction::Skip => {
+                    Prospects { matching: chosen.count(&self.store).await?, ..Prospects::default() }
+                }
+            };
             let (remaining, left_alone, none) = (matching, overtaken, BulkResult::default());
             return Ok(BulkResult { remaining, left_alone, blocked, gone, paused, as_of, ..none });
         }
         let ids = wanted.as_of(request.as_of).next(&self.store, PER_CALL).await?;
-        let taken = Unfinished { filter: &EffectFilter::default(), ids: &ids, after: None };
-        let Prospects { gone, blocked, paused, in_vain, .. } = match ids.is_empty() {
-            true => Prospects::default(),
-            false => self.prospects(action, taken.as_of(None)).await?,
-        };
+        let Prospects { gone, blocked, paused, in_vain, .. } = self.obstacles(action, &ids).await?;
         let in_vain: HashSet<_> = in_vain.into_iter().collect();
         let hopeful: Vec<_> = ids.iter().copied().filter(|id| !in_vain.contains(id)).collect();
         let detail =
@@ -279,16 +279,19 @@ impl Admin {
         Ok(result)
     }
 
-    /// Nothing stands in the way of a skip.
-    async fn prospects(&self, action: EffectAction, chosen: Chosen<'_>) -> Result<Prospects> {
+    /// Of these effects. Nothing stands in the way of a skip.
+    async fn obstacles(&self, action: EffectAction, ids: &[Uuid]) -> Result<Prospects> {
+        if action == EffectAction::Skip || ids.is_empty() {
+            return Ok(Prospects::default());
+        }
+        let named = Unfinished { filter: &EffectFilter::default(), ids, after: None };
+        self.prospects(named.as_of(None)).await
+    }
+
+    async fn prospects(&self, chosen: Chosen<'_>) -> Result<Prospects> {
         let settings = self.settings.current();
         let configured = settings.destinations.keys().map(String::as_str).collect();
-        Ok(match action {
-            EffectAction::Retry => chosen.prospects(&self.store, configured).await?,
-            EffectAction::Skip => {
-                Prospects { matching: chosen.count(&self.store).await?, ..Prospects::default() }
-            }
-        })
+        Ok(chosen.prospects(&self.store, configured).await?)
     }
 
     /// Gives how many it changed, and those that it could not skip because they are being sent.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hookrail_core::action::EffectAction;
+use hookrail_store::versions;
 use jiff::Timestamp;
 
 use super::{Notice, Outcome};
@@ -39,9 +40,7 @@ async fn request(visit: &Visit, params: &Params) -> Result<BulkRequest> {
         let status = visit.admin.effect(&visit.actor, id).await?.effect.status;
         let is_open = matches!(status, EffectStatus::Pending | EffectStatus::Dead);
         if !is_open || request.status.is_some_and(|shown| shown != status) {
-            return Err(Error::Conflict(format!(
-                "this has changed since it was shown, so nothing was done: the effect is {status}"
-            )));
+            return Err(Error::Conflict(versions::refusal(format_args!("the effect is {status}"))));
         }
     }
     Ok(request)
