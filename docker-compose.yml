@@ -12,7 +12,8 @@ x-hookrail: &hookrail
     APP_SECRET: &app-secret ${APP_SECRET:-whsec_ZXhhbXBsZS1hcHAtc2VjcmV0LW5vdC1mb3ItdXNlISE=}
     HOOKRAIL_TOKEN: ${HOOKRAIL_TOKEN:-example-admin-token}
   volumes:
-    - ./deploy/compose/hookrail.toml:/etc/hookrail/hookrail.toml:ro
+    # The folder, since a mounted file stays as it was when an editor replaces it.
+    - ./deploy/compose:/etc/hookrail:ro
     - ./examples/events:/events:ro
   read_only: true
   cap_drop: [ALL]
@@ -56,7 +57,7 @@ services:
       test: [CMD, pg_isready, --dbname, "postgres://hookrail@localhost:5432/hookrail"]
 
   rabbitmq:
-    image: rabbitmq:4.2
+    image: rabbitmq:4.3
     # The broker keeps its data under its host name.
     hostname: rabbitmq
     environment:

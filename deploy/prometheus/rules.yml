@@ -16,8 +16,42 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: A gateway cannot reach PostgreSQL, and answers providers with 503.
+          summary: A gateway cannot write to PostgreSQL. Deliveries wait in the spool, or get 503 without one.
           runbook: docs/operations.md#hookraildatabasedown
+
+      - alert: HookrailSpoolAge
+        expr: max by (namespace) (hookrail_spool_age_seconds) > 300 and max by (namespace) (hookrail_spool_depth) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A delivery has waited in the spool for {{ $value | humanizeDuration }}. Only RabbitMQ has it.
+          runbook: docs/operations.md#hookrailspoolage
+
+      - alert: HookrailSpoolClosed
+        expr: max by (namespace) (hookrail_spool_closed) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The spool is full or cannot be reached. Without PostgreSQL, providers get 503.
+          runbook: docs/operations.md#hookrailspoolclosed
+
+      - alert: HookrailSpoolUnstored
+        expr: max by (namespace) (hookrail_spool_unstored) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Deliveries from the spool that cannot be stored: {{ $value | printf "%.0f" }}.'
+          runbook: docs/operations.md#hookrailspoolunstored
+
+      - alert: HookrailSettingsNotApplied
+        expr: |
+          max by (namespace) (hookrail_settings_reload_failed) == 1
+          or max by (namespace) (hookrail_settings_restart_needed) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A gateway or worker does not run with the settings that its files have.
+          runbook: docs/operations.md#hookrailsettingsnotapplied
 
       # Anyone can cause a 401 or a 405, so they page nobody.
       - alert: HookrailNon2xxRate
@@ -62,13 +96,24 @@ groups:
           summary: No worker is running. Events are stored, and nothing is applied.
           runbook: docs/operations.md#hookrailnoworker
 
+      # A process needs PostgreSQL to declare its queues.
       - alert: HookrailBrokerDown
-        expr: min by (namespace) (hookrail_broker_connected) == 0
+        expr: |
+          min by (namespace) (hookrail_broker_connected) == 0
+          unless on (namespace) min by (namespace) (hookrail_database_up) == 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: A gateway or worker cannot reach RabbitMQ. Nothing is lost, but events are applied later.
           runbook: docs/operations.md#hookrailbrokerdown
+
+      - alert: HookrailBrokerAlarm
+        expr: max by (namespace) (hookrail_broker_blocked) == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: RabbitMQ's memory or disk alarm blocks publishing. Events are applied later, and nothing can be spooled.
+          runbook: docs/operations.md#hookrailbrokeralarm
 
       - alert: HookrailQueueAge
         expr: max by (namespace, source) (hookrail_queue_age_seconds) > 60

@@ -34,16 +34,16 @@ class Container:
 
     def local(self, text: str) -> str:
         for target in self.mounts:
-            text = re.sub(rf"(?<![^\s=]){re.escape(target)}\b", f"{self.root}{target}", text)
+            text = re.sub(rf"(?<![^\s=\"]){re.escape(target)}(?![\w-])", f"{self.root}{target}", text)
         return ADDRESS.sub(self._address, text)
 
-    def mount(self, target: str, files: Mapping[str, str]) -> None:
+    def mount(self, target: str, files: Mapping[str, str], are_local: bool = False) -> None:
         """`files` go under `target`; the one named "" is `target` itself."""
         self.mounts.append(target)
         for name, text in files.items():
             path = Path(f"{self.root}{target}", name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(self.local(text))
+            path.write_text(text if are_local else self.local(text))
 
     def set_env(self, env: Mapping[str, str]) -> None:
         self.env |= {name: self.local(value) for name, value in env.items()}

@@ -22,16 +22,25 @@ def record(body: bytes, _: dict[str, str]) -> int:
     return 204
 
 
+def secret(name: str) -> dict[str, str]:
+    data = json.loads(kubectl("get", "secret", name, "-ojson"))["data"]
+    return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+
 def create(name: str, pod: Any) -> Container:
     container, [spec] = Container(name), pod["containers"]
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
-    for mount in spec["volumeMounts"]:
-        settings = volumes[mount["name"]]["configMap"]["name"]
-        container.mount(mount["mountPath"], json.loads(kubectl("get", "configmap", settings, "-ojson"))["data"])
+    # The secrets first, whose paths the settings name.
+    for mount in reversed(spec["volumeMounts"]):
+        volume = volumes[mount["name"]]
+        if "secret" in volume:
+            container.mount(mount["mountPath"], secret(volume["secret"]["secretName"]), are_local=True)
+        else:
+            settings = json.loads(kubectl("get", "configmap", volume["configMap"]["name"], "-ojson"))["data"]
+            container.mount(mount["mountPath"], settings)
     container.set_env(image_settings()[1])
     for source in spec["envFrom"]:
-        secret = json.loads(kubectl("get", "secret", source["secretRef"]["name"], "-ojson"))["data"]
-        container.env |= {key: base64.b64decode(value).decode() for key, value in secret.items()}
+        container.env |= secret(source["secretRef"]["name"])
     return container
 
 
@@ -118,6 +127,11 @@ def check_pods(overlay: str) -> None:
     told.clear()
     send(ingest, "o_1", 1, "created")
     until("an event reaches the application", lambda: told, ["order.created"])
+
+    token = secrets.token_hex()
+    containers["gateway"].mount("/etc/hookrail-secrets", {"ADMIN_TOKEN": token}, are_local=True)
+    stats = url(containers["gateway"], pods["gateway"], "ops", "/api/v1/stats")
+    until("a changed secret is taken up", lambda: http(stats, headers={"authorization": f"Bearer {token}"})[0], 200)
 
     deadline = time.monotonic() + pods["gateway"]["terminationGracePeriodSeconds"]
     processes["gateway"].child.terminate()

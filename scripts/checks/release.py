@@ -30,7 +30,9 @@ def released_executable() -> Path:
 class Installation:
     """One database and one set of queues, with the settings of the upgrade tests."""
 
-    def __init__(self, outside: str) -> None:
+    def __init__(self, outside: str, spool: bool = False) -> None:
+        # The last release does not know the key.
+        self.spool = ", spool = true" if spool else ""
         self.database = new_database("installation")
         self.token = str(uuid.uuid4())
         settings = (UPGRADE_TESTS / "settings.toml").read_text()
@@ -42,7 +44,7 @@ class Installation:
             f"""
             database.url = "{self.database}"
             broker = {{ url = "{os.environ["AMQP_URL"]}", partitions = 4 }}
-            gateway = {{ listen = "{ingest}", ops_listen = "{ops}", drain = "2s" }}
+            gateway = {{ listen = "{ingest}", ops_listen = "{ops}", drain = "2s"{self.spool} }}
             tokens.admin = {{ token = "{self.token}", role = "admin" }}
             worker.ops_listen = "127.0.0.1:{port(name, "worker")}"
             worker.retry = {{ initial = "100ms", give_up_after = "1s" }}

@@ -45,8 +45,14 @@ postgres_start() {
     export LC_ALL=C
     if [ ! -f "$DIR/data/initialised" ]; then
         _postgres_make_data_folder
-        unprivileged "$bin/initdb" --pgdata "$(cd "$DIR/data" && pwd -P)" --username postgres --auth trust \
-            --encoding UTF8 --locale C --no-sync >"$LOG" 2>&1 || die "initdb failed: $(cat "$LOG")"
+        data=$(cd "$DIR/data" && pwd -P)
+        if [ -n "${STANDBY_OF:-}" ]; then
+            unprivileged "$bin/pg_basebackup" --pgdata "$data" --dbname "$STANDBY_OF?application_name=standby" \
+                --write-recovery-conf --checkpoint fast --no-sync >"$LOG" 2>&1 || die "pg_basebackup failed: $(cat "$LOG")"
+        else
+            unprivileged "$bin/initdb" --pgdata "$data" --username postgres --auth trust \
+                --encoding UTF8 --locale C --no-sync >"$LOG" 2>&1 || die "initdb failed: $(cat "$LOG")"
+        fi
         touch "$DIR/data/initialised"
     fi
     data=$(cd "$DIR/data" && pwd -P)

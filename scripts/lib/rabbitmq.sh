@@ -20,6 +20,11 @@ _rabbitmq_environment() {
     export RABBITMQ_SCHEDULER_BUSY_WAIT_THRESHOLD=none RABBITMQ_SCHEDULER_BIND_TYPE=u
     export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=$loopback
     export RABBITMQ_CTL_ERL_ARGS="$loopback +fnu +sbwt none +sbwtdcpu none +sbwtdio none"
+    if [ -n "${CLUSTER_EPMD:-}" ]; then
+        export ERL_EPMD_PORT=$CLUSTER_EPMD RABBITMQ_NODENAME=${DIR##*/}@localhost
+        mkdir -p "$HOME"
+        [ -e "$HOME/.erlang.cookie" ] || (umask 077 && echo "cluster$CLUSTER_EPMD" >"$HOME/.erlang.cookie")
+    fi
 }
 
 _rabbitmq_configure() {
@@ -42,8 +47,10 @@ rabbitmq_start() {
     _rabbitmq_configure
     cd "$HOME" || exit
     # Left to itself the broker starts a port mapper that detaches and outlives it.
-    group=$(launch epmd epmd -port "$ERL_EPMD_PORT")
-    await epmd "$group" "$LOG" listening "$ERL_EPMD_PORT"
+    if not listening "$ERL_EPMD_PORT"; then
+        group=$(launch epmd epmd -port "$ERL_EPMD_PORT")
+        await epmd "$group" "$LOG" listening "$ERL_EPMD_PORT"
+    fi
     # Erlang ignores -amqp_port. It tells this broker's processes from another's.
     group=$(launch rabbitmq "$server" -amqp_port "$PORT")
     await RabbitMQ "$group" "$LOG" _rabbitmq_ready
@@ -51,7 +58,8 @@ rabbitmq_start() {
 
 _rabbitmq_end() {
     end rabbitmq "-amqp_port $PORT" "$1"
-    end epmd "-port $((PORT + 1))" KILL
+    # A cluster's other nodes go on using the port mapper.
+    [ -n "${CLUSTER_EPMD:-}" ] || end epmd "epmd -port" KILL
 }
 
 rabbitmq_stop() { _rabbitmq_end TERM; }

@@ -15,9 +15,9 @@ fn plans(database: &Database) -> String {
          select from store_events({}); select from pending_events('{{}}', 1, 1); select from record_decisions({}, null);
          select from store_effects({}); select from record_attempts('app', null, true, {});
          select from lease_effects('app', null, 0, true, 1); select from lease_effects('app', null, 1, false, 1);
-         select from insert_events({}); select from insert_decisions(null, {}); select from insert_effects({});
-         select from lock_lanes('app', '{{}}', 0, true); select from lock_lanes('app', array[gen_random_uuid()], 0, false);
-         select from lock_lanes('app', '{{}}', 1, false);
+         select from insert_events({}); select from insert_decisions(null, {}); select from insert_effects(false, {});
+         select from lock_lanes('app', '{{}}', 0, true, ''); select from lock_lanes('app', array[gen_random_uuid()], 0, false, '');
+         insert into lanes values (gen_random_uuid(), now(), null, null, null, 0, 'app'); select from lock_lanes('app', '{{}}', 2, false, '');
          select from store_lanes('{{\"(9,9)\"}}', array[gen_random_uuid()], 1, '{{\"(9,9)\"}}', {}, array[gen_random_uuid()], '{{delivered}}', {}); rollback",
         empty(26),
         empty(11),
@@ -41,13 +41,15 @@ fn no_statement_reads_a_whole_table_when_the_statistics_say_that_it_is_empty() {
         setup.database.sql(history);
         let plans = plans(&setup.database);
         let lines = Vec::from_iter(plans.lines());
-        assert!(plans.contains("using lanes_due") && !plans.contains("Seq Scan"), "{plans}");
+        assert!(plans.contains("using lanes_in_turn") && !plans.contains("Seq Scan"), "{plans}");
         for pair in lines
             .windows(2)
             .filter(|pair| pair[0].contains("Index Scan") || pair[0].contains("Index Only Scan"))
         {
             let leading: &[&str] = if pair[0].contains("lanes_due") {
                 &["destination = "]
+            } else if pair[0].contains("lanes_in_turn") {
+                &["(is_bulk = "]
             } else if pair[0].contains("workers_pkey") {
                 // It has a row for each running worker.
                 &["(id > "]

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use actix_web::web::{Data, ServiceConfig};
 use hookrail_core::settings::{Live, SecretReader, Settings, SettingsHandle};
+use hookrail_spool::Spool;
 use hookrail_store::Store;
 
 pub use crate::access::Actor;
@@ -40,20 +41,33 @@ pub struct Admin {
     senders: Live<Senders>,
     failures: Arc<Failures>,
     metrics: Metrics,
+    spool: Option<Arc<Spool>>,
 }
 
 impl Admin {
     /// `store` must be a pool of its own, so that no query here takes a connection from ingest.
     pub fn following(settings: &SettingsHandle, store: Store) -> Result<Self, String> {
+        let metrics =
+            Metrics::new(settings.current().notify.keys()).map_err(|it| it.to_string())?;
+        let counted = metrics.clone();
         Ok(Self {
             store,
             tokens: settings.derive(Tokens::read)?,
             issuer: settings.derive(Issuer::read)?,
-            senders: settings.derive(notify::senders)?,
+            senders: settings.derive(move |settings, secrets| {
+                counted.declare(settings.notify.keys());
+                notify::senders(settings, secrets)
+            })?,
             failures: Arc::default(),
-            metrics: Metrics::new(settings.current().notify.keys()).map_err(|it| it.to_string())?,
+            metrics,
             settings: settings.live(),
+            spool: None,
         })
+    }
+
+    /// Health then includes this gateway's view of the spool.
+    pub fn with_spool(self, spool: Arc<Spool>) -> Self {
+        Self { spool: Some(spool), ..self }
     }
 
     #[deprecated(note = "use `Admin::following`")]
@@ -70,6 +84,7 @@ impl Admin {
             failures: Arc::default(),
             metrics: Metrics::new(settings.notify.keys()).map_err(|it| it.to_string())?,
             settings: Live::fixed(settings),
+            spool: None,
         })
     }
 

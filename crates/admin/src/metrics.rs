@@ -21,10 +21,14 @@ impl Metrics {
         for method in crate::sign_ins::Method::ALL {
             metrics.sign_in_failures.with_label_values(&[method.as_str()]);
         }
-        for (channel, result) in channels.flat_map(|name| [(name, "sent"), (name, "failed")]) {
-            metrics.notifications.with_label_values(&[channel, result]);
-        }
+        metrics.declare(channels);
         Ok(metrics)
+    }
+
+    pub fn declare<'a>(&self, channels: impl Iterator<Item = &'a String>) {
+        for (channel, result) in channels.flat_map(|name| [(name, "sent"), (name, "failed")]) {
+            self.notifications.with_label_values(&[channel, result]);
+        }
     }
 
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {

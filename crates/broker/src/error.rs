@@ -13,6 +13,8 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
 pub enum Error {
     #[error("`broker.url` cannot be used; write it like amqp://USER:PASSWORD@HOST:5672/VHOST")]
     Url,
+    #[error("`broker.url` cannot be used: {0}")]
+    Address(String),
     #[error("RabbitMQ cannot be reached at {address}: {cause}; start it, or correct `broker.url`")]
     Unreachable { address: String, cause: String },
     #[error(
@@ -31,6 +33,8 @@ pub enum Error {
     NameTaken(String),
     #[error("the connection to RabbitMQ was lost: {0}")]
     Lost(String),
+    #[error("RabbitMQ refused a message; see to the limits in its policies")]
+    Refused,
     #[error("RabbitMQ's queues cannot be declared just now: {0}")]
     Store(#[from] hookrail_core::partition::RegistryError),
 }
@@ -38,7 +42,14 @@ pub enum Error {
 impl Error {
     /// Whether someone has to change something before another try can succeed.
     pub fn is_misconfiguration(&self) -> bool {
-        matches!(self, Self::Url | Self::Access(_) | Self::MissingPlugin | Self::NameTaken(_))
+        matches!(
+            self,
+            Self::Url
+                | Self::Address(_)
+                | Self::Access(_)
+                | Self::MissingPlugin
+                | Self::NameTaken(_)
+        )
     }
 }
 

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind};
 
-use crate::link::parse_url;
+use crate::address::Address;
 use crate::publish::routing_key;
 
 const NOT_FOUND: u16 = 404;
-const PERSISTENT: u8 = 2;
+pub(crate) const PERSISTENT: u8 = 2;
 
 pub struct Publication<'a> {
     pub id: &'a str,
@@ -24,7 +23,7 @@ pub struct Publication<'a> {
 
 /// It connects when first used, and again after any failure. No error quotes its URL.
 pub struct Exchange {
-    uri: AMQPUri,
+    address: Address,
     name: ShortString,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
@@ -39,8 +38,7 @@ struct Session {
 impl Exchange {
     pub fn new(url: &str, name: &str) -> Result<Self, String> {
         Ok(Self {
-            uri: parse_url(url)
-                .ok_or("`url`: write it like amqp://USER:PASSWORD@HOST:5672/VHOST")?,
+            address: Address::new(url).map_err(|problem| format!("`url`: {problem}"))?,
             name: ShortString::try_new(name).map_err(|_| "`exchange` is over 255 bytes")?,
             session: Default::default(),
         })
@@ -74,9 +72,7 @@ impl Exchange {
         if let Some(session) = current.as_ref().filter(|it| it.connection.status().connected()) {
             return Ok(session.clone());
         }
-        let properties = lapin::ConnectionProperties::default();
-        let properties = properties.with_connection_name("hookrail effects".into());
-        let connection = Connection::connect_uri(self.uri.clone(), properties).await?;
+        let connection = self.address.connect("hookrail effects").await?;
         // One that exists may be of any type, and its owner may not let us declare it.
         let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
@@ -133,6 +129,6 @@ impl Session {
     }
 }
 
-fn is_not_found(error: &lapin::Error) -> bool {
+pub(crate) fn is_not_found(error: &lapin::Error) -> bool {
     matches!(error.kind(), ErrorKind::ProtocolError(refusal) if refusal.get_id() == NOT_FOUND)
 }

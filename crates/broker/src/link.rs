@@ -5,20 +5,17 @@ use std::time::Duration;
 
 use hookrail_core::partition::QueueRegistry;
 use hookrail_core::settings;
-use lapin::uri::AMQPUri;
-use lapin::{Channel, Connection, ConnectionProperties};
+use lapin::{Channel, Connection};
 
+use crate::address::Address;
 use crate::error::in_time;
 use crate::topology::Topology;
 use crate::{Error, Result};
 
-/// The broker drops a frozen consumer after about three of these, and its partitions move on.
-const HEARTBEAT_SECONDS: u16 = 5;
-
 #[derive(Clone)]
 pub struct Broker {
-    uri: AMQPUri,
-    topology: Topology,
+    address: Address,
+    pub(crate) topology: Topology,
     registry: Arc<dyn QueueRegistry>,
 }
 
@@ -36,27 +33,23 @@ impl Broker {
         settings: &settings::Broker,
         registry: impl QueueRegistry + 'static,
     ) -> Result<Self> {
-        let uri = parse_url(url).ok_or(Error::Url)?;
-        Ok(Self { uri, topology: Topology::new(settings), registry: Arc::new(registry) })
+        let address = Address::new(url).map_err(Error::Address)?;
+        Ok(Self { address, topology: Topology::new(settings), registry: Arc::new(registry) })
     }
 
     /// Declares everything anew, because the broker may have lost any of it. `name` shows in its
     /// lists.
     pub async fn connect(&self, name: &str) -> Result<Link> {
-        let properties = ConnectionProperties::default().with_connection_name(name.into());
-        let connection = in_time(Connection::connect_uri(self.uri.clone(), properties))
-            .await
-            .map_err(|error| match error {
-                Error::Lost(cause) => {
-                    let address =
-                        format!("{}:{}", self.uri.authority.host, self.uri.authority.port);
-                    Error::Unreachable { address, cause }
-                }
-                other => other,
-            })?;
-        let link = Link { connection, topology: self.topology.clone() };
+        let link = Link { connection: self.dial(name).await?, topology: self.topology.clone() };
         link.declare(&*self.registry).await?;
         Ok(link)
+    }
+
+    pub(crate) async fn dial(&self, name: &str) -> Result<Connection> {
+        in_time(self.address.connect(name)).await.map_err(|error| match error {
+            Error::Lost(cause) => Error::Unreachable { address: self.address.describe(), cause },
+            other => other,
+        })
     }
 
     /// Connects after a failure, however long that takes. Each different cause is logged once.
@@ -81,16 +74,6 @@ impl Broker {
             }
         }
     }
-}
-
-pub(crate) fn parse_url(url: &str) -> Option<AMQPUri> {
-    let mut uri: AMQPUri = url.parse().ok()?;
-    // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by it.
-    if uri.vhost.is_empty() {
-        uri.vhost = "/".into();
-    }
-    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-    Some(uri)
 }
 
 impl Link {

@@ -28,12 +28,17 @@ impl Publisher {
         loop {
             match tokio::time::timeout(DEADLINE, &mut confirmed).await {
                 Ok(outcome) => return outcome,
-                Err(_) if self.link.connection.status().blocked() && self.check().is_ok() => {
+                Err(_) if self.is_blocked() => {
                     tracing::warn!("RabbitMQ blocks publishing; see to its memory or disk alarm");
                 }
                 Err(_) => return Err(Error::Lost(format!("no confirm within {DEADLINE:?}"))),
             }
         }
+    }
+
+    /// Whether the broker's memory or disk alarm holds up what it has published.
+    pub fn is_blocked(&self) -> bool {
+        self.link.connection.status().blocked() && self.check().is_ok()
     }
 
     /// Fails if the connection is known to be gone.

@@ -33,6 +33,10 @@ impl Topology {
         format!("{}.partition.{partition}", self.prefix).into()
     }
 
+    pub fn spool(&self) -> ShortString {
+        format!("{}.spool", self.prefix).into()
+    }
+
     /// Makes the queue if it is missing, and gives its counts.
     pub async fn declare_queue(&self, channel: &Channel, partition: u16) -> Result<Queue> {
         let mut arguments = FieldTable::default();

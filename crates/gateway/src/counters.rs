@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
@@ -109,7 +109,7 @@ impl SourceCounters {
 }
 
 /// Stores the sums since the last call, with the present queue ages.
-pub async fn store(store: &Store, all: &[&SourceCounters]) -> Result<()> {
+pub async fn store(store: &Store, all: &[Arc<SourceCounters>]) -> Result<()> {
     // First, so that the sums are kept while the database is away.
     let mut tx = store.begin().await?;
     let sources = gauges::sources(&mut tx).await?;

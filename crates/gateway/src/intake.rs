@@ -1,6 +1,5 @@
 //! What each request under `/in/` is answered, and what is stored of it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -12,7 +11,7 @@ use hookrail_core::enums::Reason;
 use hookrail_core::read::{BodyError, Item, read};
 use hookrail_core::request::Request;
 use hookrail_core::settings::Live;
-use hookrail_core::verify::{Admission, Cause, Endpoint, Refusal, Reply};
+use hookrail_core::verify::{Admission, Cause, Refusal, Reply};
 use hookrail_store::ids;
 use hookrail_store::ingest::Delivery;
 use hookrail_store::refusals::RefusalCause;
@@ -20,25 +19,15 @@ use jiff::Timestamp;
 
 use crate::HttpError;
 use crate::body;
-use crate::commit::Committer;
-use crate::counters::SourceCounters;
-use crate::memory::Memory;
+use crate::commit::Parcel;
+use crate::keep::Keeper;
 use crate::notes::Refused;
-
-/// Every source, by name.
-pub type SourceEndpoints = HashMap<String, Arc<SourceEndpoint>>;
+use crate::sources::{SourceEndpoint, SourceEndpoints};
 
 pub struct Ingest {
     pub sources: Live<SourceEndpoints>,
-    pub committer: Committer,
+    pub keeper: Keeper,
     pub draining: AtomicBool,
-}
-
-/// One source, with its figures.
-pub struct SourceEndpoint {
-    pub endpoint: Endpoint,
-    pub counters: SourceCounters,
-    pub memory: Memory,
 }
 
 enum Examined {
@@ -50,13 +39,31 @@ enum Examined {
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config
+        .service(
+            web::resource("/")
+                .route(web::get().to(health))
+                .route(web::head().to(health))
+                .to(nowhere),
+        )
         .route("/in/{source}/token", web::post().to(token))
         .service(web::resource(["/in/{source}", "/in/{source}/"]).to(deliver))
-        .default_service(web::to(async || no_such_source().error_response()));
+        .default_service(web::to(nowhere));
+}
+
+async fn nowhere() -> HttpResponse {
+    no_such_source().error_response()
 }
 
 fn no_such_source() -> HttpError {
     HttpError::new(StatusCode::NOT_FOUND, "there is no such source; providers post to /in/SOURCE")
+}
+
+/// For a load balancer that checks the port which it serves. Anyone can ask, so it costs nothing.
+async fn health(ingest: Data<Ingest>) -> Result<&'static str, HttpError> {
+    if ingest.draining.load(Ordering::Relaxed) {
+        return Err(HttpError::unavailable("it is stopping"));
+    }
+    Ok("ok\n")
 }
 
 async fn deliver(
@@ -81,7 +88,7 @@ async fn token(
     payload: Payload,
 ) -> Result<HttpResponse, HttpError> {
     let source = ingest.source(&http)?;
-    let SourceEndpoint { endpoint, counters, memory } = &*source;
+    let SourceEndpoint { endpoint, counters, memory, .. } = &*source;
     let (body, _share) = body::receive(&http, payload, &endpoint.source.intake, memory).await?;
     let request = request(&http, body);
     let reply = endpoint.issue_token(&request, Timestamp::now());
@@ -135,8 +142,9 @@ impl Ingest {
             Examined::Refuse(problem) => Err(problem),
             Examined::Store(delivery, problem) => {
                 let (at, key_id) = (delivery.received_at, delivery.key_id.clone());
-                let committed = self.committer.commit(*delivery, share).await;
-                source.counters.stored(committed.map_err(not_taken)?);
+                let parcel = Parcel { delivery: *delivery, _share: share };
+                let kept = self.keeper.keep(parcel, &source.is_proven).await;
+                source.counters.stored(kept.map_err(not_taken)?);
                 source.counters.notes().delivered(at, key_id.as_deref());
                 let ack = &settings.ack;
                 problem.map_or(Ok(()), Err)?;

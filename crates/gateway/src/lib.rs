@@ -5,11 +5,13 @@ mod commit;
 mod counters;
 mod error;
 mod intake;
+mod keep;
 mod memory;
 mod metrics;
 mod notes;
 mod relay;
 mod server;
+mod sources;
 
 pub use crate::error::HttpError;
 pub use crate::metrics::Metrics;

@@ -14,7 +14,8 @@ const OVERDRAFTS: usize = 2;
 
 /// Memory in KiB, and overdrafts: those of the process, or those that one source may have of them.
 #[derive(Clone)]
-struct Pool {
+pub struct Pool {
+    total: u32,
     kibibytes: Arc<Semaphore>,
     overdrafts: Arc<Semaphore>,
 }
@@ -22,9 +23,20 @@ struct Pool {
 impl Pool {
     fn new(kibibytes: u32, overdrafts: usize) -> Self {
         Self {
+            total: kibibytes,
             kibibytes: Arc::new(Semaphore::new(kibibytes as usize)),
             overdrafts: Arc::new(Semaphore::new(overdrafts)),
         }
+    }
+
+    pub fn of_process(bytes: usize) -> Self {
+        Self::new(u32::try_from(bytes.div_ceil(1024)).unwrap_or(u32::MAX), OVERDRAFTS)
+    }
+
+    /// A way to it for each source.
+    pub fn shared(&self, sources: usize) -> impl Iterator<Item = Memory> {
+        let limit = if sources > 1 { self.total / 2 } else { self.total };
+        (0..sources).map(move |_| Memory { pools: [Self::new(limit, 1), self.clone()], limit })
     }
 }
 
@@ -37,14 +49,6 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// One for each source.
-    pub fn shared(bytes: usize, sources: usize) -> impl Iterator<Item = Self> {
-        let total = u32::try_from(bytes.div_ceil(1024)).unwrap_or(u32::MAX);
-        let (process, limit) =
-            (Pool::new(total, OVERDRAFTS), if sources > 1 { total / 2 } else { total });
-        (0..sources).map(move |_| Self { pools: [Pool::new(limit, 1), process.clone()], limit })
-    }
-
     /// One that holds nothing yet.
     pub fn share(&self) -> Share {
         Share { memory: self.clone(), held: Vec::new(), kibibytes: 0 }
@@ -103,7 +107,8 @@ mod tests {
 
     #[test]
     fn a_source_that_has_all_it_can_get_leaves_the_others_half_and_a_body_of_any_size() {
-        let [greedy, other] = Vec::from_iter(Memory::shared(1 << 20, 2)).try_into().ok().unwrap();
+        let [greedy, other] =
+            Vec::from_iter(Pool::of_process(1 << 20).shared(2)).try_into().ok().unwrap();
         let held = Vec::from_iter(std::iter::from_fn(|| taken(&greedy, 128 << 10)));
         assert_eq!(held.len(), 4 + 1);
         let others = [256 << 10, 256 << 10, 64 << 20].map(|bytes| taken(&other, bytes));

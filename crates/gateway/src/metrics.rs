@@ -21,7 +21,8 @@ pub struct Metrics {
     pub(crate) ack_seconds: HistogramVec,
     pub(crate) published: IntCounter,
     pub(crate) broker_connected: IntGauge,
-    pub(crate) failures: TaskFailures,
+    pub(crate) broker_blocked: IntGauge,
+    pub failures: TaskFailures,
 }
 
 impl Metrics {
@@ -64,6 +65,11 @@ impl Metrics {
             broker_connected: register_int_gauge_with_registry!(
                 "hookrail_broker_connected",
                 "1 while this process is connected to RabbitMQ.",
+                registry
+            )?,
+            broker_blocked: register_int_gauge_with_registry!(
+                "hookrail_broker_blocked",
+                "1 while RabbitMQ's memory or disk alarm holds up what this gateway publishes.",
                 registry
             )?,
             failures: TaskFailures::new(registry, &[COUNTING, RELAYING])?,

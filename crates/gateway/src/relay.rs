@@ -10,7 +10,7 @@ use hookrail_store::Store;
 use hookrail_store::batching::linger;
 use hookrail_store::outbox::{self, Work};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::metrics::{Metrics, RELAYING};
 
@@ -50,9 +50,24 @@ impl Relay {
     pub async fn run(mut self) {
         let mut link = self.broker.connect(NAME).await;
         loop {
-            let relayed = async { self.relay(&Publisher::new(link?).await?).await };
+            let relayed = async {
+                let (publisher, blocked) =
+                    (Publisher::new(link?).await?, self.metrics.broker_blocked.clone());
+                let watch = async {
+                    loop {
+                        sleep(Duration::from_secs(1)).await;
+                        blocked.set(publisher.is_blocked().into());
+                        publisher.check()?;
+                    }
+                };
+                tokio::select! {
+                    relayed = self.relay(&publisher) => relayed,
+                    lost = watch => lost,
+                }
+            };
             let Err(failure) = relayed.await else { return };
             self.metrics.broker_connected.set(0);
+            self.metrics.broker_blocked.set(0);
             link = Ok(self.broker.reconnect(NAME, failure).await);
         }
     }
@@ -60,7 +75,6 @@ impl Relay {
     async fn relay(&mut self, publisher: &Publisher) -> Result<()> {
         self.metrics.broker_connected.set(1);
         let (mut wait, mut again_at) = (FIRST_WAIT, Instant::now());
-        let mut health = tokio::time::interval(Duration::from_secs(1));
         let mut batch = Vec::new();
         loop {
             tokio::select! {
@@ -79,7 +93,6 @@ impl Relay {
                     wait = if is_behind { (wait * 2).min(LONGEST_WAIT) } else { FIRST_WAIT };
                     again_at = Instant::now() + wait;
                 }
-                _ = health.tick() => publisher.check()?,
             }
         }
     }

@@ -9,26 +9,28 @@ use std::time::Duration;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use hookrail_broker::Broker;
-use hookrail_core::settings::{self, Live, SecretReader, Settings, SettingsHandle};
+use hookrail_core::settings::{self, Live, SettingsHandle};
 use hookrail_core::verify::Endpoint;
+use hookrail_spool::Spool;
 use hookrail_store::Store;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::commit::{self, Committer};
-use crate::counters::{self, SourceCounters};
-use crate::intake::{self, Ingest, SourceEndpoint, SourceEndpoints};
-use crate::memory::Memory;
+use crate::counters;
+use crate::intake::{self, Ingest};
+use crate::keep::Keeper;
 use crate::metrics::{self, Metrics};
 use crate::relay::Relay;
+use crate::sources::{SourceEndpoints, Sources};
 
 /// How many database connections a gateway uses for ingest.
 pub const CONNECTIONS: usize = commit::COMMITS;
 
-/// Longer than a load balancer's 60 s, so that it is never the gateway that closes an idle
-/// connection.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// Longer than any load balancer's, which is 600 s at Google. A request that it sends while the
+/// gateway closes an idle connection gets a 502.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(620);
 /// Of all threads together. Each can hold a small body, and this bounds their sum.
 const OPEN_CONNECTIONS: usize = 8192;
 
@@ -43,7 +45,9 @@ pub struct Services {
 }
 
 pub struct Server {
-    sources: Live<SourceEndpoints>,
+    sources: Arc<Sources>,
+    endpoints: Live<SourceEndpoints>,
+    spool: Option<Arc<Spool>>,
     drain: Live<Duration>,
     services: Services,
 }
@@ -51,30 +55,36 @@ pub struct Server {
 impl Server {
     /// Fails if a source's secrets cannot be used.
     pub fn new(settings: &SettingsHandle, services: Services) -> Result<Self, String> {
-        let metrics = services.metrics.clone();
-        let sources = settings.derive(move |settings, secrets| {
-            Ok::<_, String>(sources(endpoints(settings, secrets)?, &settings.gateway, &metrics))
-        })?;
+        let body_memory = settings.current().gateway.body_memory.0;
+        let sources = Sources::new(services.metrics.clone(), body_memory);
+        let lasting = sources.clone();
+        let endpoints =
+            settings.derive(move |settings, secrets| lasting.read(settings, secrets))?;
         let drain = settings.derive(|settings, _| Ok::<_, String>(settings.gateway.drain.0))?;
-        Ok(Self { sources, drain, services })
+        Ok(Self { sources, endpoints, spool: None, drain, services })
+    }
+
+    /// Where deliveries go that PostgreSQL does not take, if it is on. The caller runs its tasks.
+    pub fn with_spool(self, spool: Arc<Spool>) -> Self {
+        Self { spool: spool.is_on().then_some(spool), ..self }
     }
 
     /// Serves until `drain` after `stop`, and then finishes the requests that it has.
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
-        let Self { sources, drain, services: Services { ingest, background, broker, metrics } } =
-            self;
+        let Self { sources, endpoints, spool, drain, services } = self;
+        let Services { ingest, background, broker, metrics } = services;
         let (relay, relay_handle) = Relay::new(broker, background.clone(), metrics.clone());
         let relay = AbortOnDropHandle::new(tokio::spawn(relay.run()));
         let ingest = Data::new(Ingest {
-            sources: sources.clone(),
-            committer: Committer::start(ingest, relay_handle),
+            sources: endpoints,
+            keeper: Keeper {
+                timeout: ingest.timeout(),
+                committer: Committer::start(ingest, relay_handle),
+                spool,
+            },
             draining: AtomicBool::new(false),
         });
-        let store_counts = async || {
-            let sources = sources.current();
-            let all: Vec<_> = sources.values().map(|source| &source.counters).collect();
-            counters::store(&background, &all).await
-        };
+        let store_counts = async || counters::store(&background, &sources.counters()).await;
 
         let draining = ingest.clone();
         let drained = async move {
@@ -111,26 +121,6 @@ impl Server {
     }
 }
 
-fn endpoints(settings: &Settings, secrets: &dyn SecretReader) -> Result<Vec<Endpoint>, String> {
-    let endpoint = |(name, source): (&String, _)| {
-        Endpoint::new(name, source, secrets).map_err(|problem| format!("sources.{name}.{problem}"))
-    };
-    settings.sources.iter().map(endpoint).collect()
-}
-
-fn sources(
-    endpoints: Vec<Endpoint>,
-    settings: &settings::Gateway,
-    metrics: &Metrics,
-) -> SourceEndpoints {
-    let memory = Memory::shared(settings.body_memory.0, endpoints.len());
-    let source = |(endpoint, memory): (Endpoint, Memory)| {
-        let counters = SourceCounters::new(&endpoint.name, metrics.clone());
-        (endpoint.name.clone(), Arc::new(SourceEndpoint { endpoint, counters, memory }))
-    };
-    endpoints.into_iter().zip(memory).map(source).collect()
-}
-
 #[deprecated(note = "use `Server`")]
 pub struct Gateway {
     pub settings: settings::Gateway,
@@ -145,8 +135,10 @@ pub struct Gateway {
 impl Gateway {
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> io::Result<()> {
         let Self { settings, endpoints, ingest, background, broker, metrics } = self;
-        let sources = Live::fixed(sources(endpoints, &settings, &metrics));
+        let sources = Sources::new(metrics.clone(), settings.body_memory.0);
+        let (endpoints, drain) =
+            (Live::fixed(sources.serve(endpoints)), Live::fixed(settings.drain.0));
         let services = Services { ingest, background, broker, metrics };
-        Server { sources, drain: Live::fixed(settings.drain.0), services }.run(listener, stop).await
+        Server { sources, endpoints, spool: None, drain, services }.run(listener, stop).await
     }
 }

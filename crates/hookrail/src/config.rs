@@ -1,13 +1,13 @@
 //! Reads the settings file, and the secrets that it names.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use hookrail_core::settings::{
-    self, Diagnostic, Needs, Secret, SecretReader, Settings, SettingsHandle,
-};
+use hookrail_core::settings::{self, Diagnostic, Needs, Secret, Settings, SettingsHandle};
 use secrecy::ExposeSecret;
+
+use crate::files::Files;
 
 /// What the user gave is wrong. The program ends with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -20,31 +20,22 @@ impl Invalid {
     }
 }
 
+#[derive(Clone)]
 pub struct Config {
     pub settings: Arc<Settings>,
-    pub secrets: Arc<Secrets>,
+    pub secrets: Arc<Files>,
     /// Each with its file and line.
     pub warnings: Vec<String>,
 }
 
-/// A relative path is taken from the settings file's folder.
-pub struct Secrets {
-    folder: PathBuf,
-}
-
-impl SecretReader for Secrets {
-    fn env(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
-    }
-
-    fn file(&self, path: &str) -> io::Result<String> {
-        read_text(&self.folder.join(path))
-    }
-}
-
 impl Config {
     pub fn load(path: &Path, needs: Needs) -> Result<Self, Invalid> {
-        let text = read_text(path).map_err(|error| {
+        Self::load_from(path, needs, Files::beside(path).into())
+    }
+
+    /// `secrets` then knows every file that was tried, also if the settings are wrong.
+    pub fn load_from(path: &Path, needs: Needs, secrets: Arc<Files>) -> Result<Self, Invalid> {
+        let text = secrets.text(path).map_err(|error| {
             let advice = match error.kind() {
                 io::ErrorKind::NotFound => {
                     "; write one with `hookrail init`, or name one with --config"
@@ -56,14 +47,13 @@ impl Config {
                 path.display()
             ))
         })?;
-        let secrets = Secrets { folder: path.parent().unwrap_or(path).into() };
-        let loaded = settings::load(&text, needs, &secrets);
-        let located = |problem: &Diagnostic| format!("{}:{problem}", path.display());
+        let loaded = settings::load(&text, needs, &*secrets);
+        let located = |problem: &Diagnostic| {
+            format!("{}:{problem}", problem.file.as_deref().map_or(path, Path::new).display())
+        };
         let warnings: Vec<_> = loaded.problems.iter().map(located).collect();
         match loaded.settings {
-            Some(settings) => {
-                Ok(Self { settings: settings.into(), secrets: secrets.into(), warnings })
-            }
+            Some(settings) => Ok(Self { settings: settings.into(), secrets, warnings }),
             None => Err(Invalid(warnings.join("\n"))),
         }
     }
@@ -75,13 +65,5 @@ impl Config {
 
     pub fn reveal(&self, secret: &Secret) -> Result<String, Invalid> {
         Ok(secret.read(&*self.secrets).map_err(Invalid::because)?.expose_secret().into())
-    }
-}
-
-/// UTF-8, or what the file's byte order mark says.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
-        (text, _, false) => Ok(text.into()),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as that")),
     }
 }

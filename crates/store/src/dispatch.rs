@@ -7,8 +7,8 @@ use hookrail_core::effect::Body;
 use hookrail_core::enums::EffectStatus;
 use hookrail_core::event::Subject;
 use hookrail_core::forward::{Content, Marks, Outgoing, ProviderRequest};
-use hookrail_core::lane::Attempt;
 pub use hookrail_core::lane::Pick;
+use hookrail_core::lane::{Attempt, in_turn};
 use hookrail_core::settings::OnDead;
 use uuid::Uuid;
 
@@ -20,6 +20,8 @@ use crate::{Result, Tx};
 
 pub struct Leased {
     pub subject: Subject,
+    /// Empty for a lane that an older release made.
+    pub source: String,
     /// Always set.
     pub effect_id: Option<Uuid>,
     pub size: usize,
@@ -71,6 +73,8 @@ pub struct Exchange<'a> {
     /// How many effects to lease.
     pub wanted: usize,
     pub pick: Pick,
+    /// The source whose turn came last.
+    pub last_served: &'a str,
     /// Without it no event is put in order, and no parent is waited for.
     pub forwarding: Option<Forwarding<'a>>,
 }
@@ -88,8 +92,10 @@ pub struct Exchanged {
 impl<'a> Exchange<'a> {
     pub async fn run(self, tx: &mut Tx) -> Result<Exchanged> {
         let subjects: Vec<_> = self.finished.iter().map(|end| end.subject).collect();
+        let Self { destination, wanted, pick, last_served, .. } = self;
         let mut locked =
-            LockedLanes::lock(tx, self.destination, &subjects, self.wanted, self.pick).await?;
+            LockedLanes::lock_with_due(tx, destination, &subjects, (wanted, pick), last_served)
+                .await?;
         let attempts = self.finish(&mut locked);
         let clock = locked.clock;
         let is_full =
@@ -152,9 +158,13 @@ impl<'a> Exchange<'a> {
         let mut due: Vec<_> =
             locked.lanes.iter_mut().filter(|one| one.lane.is_due(clock)).collect();
         due.sort_by(|a, b| self.pick.compare(&a.lane, &b.lane));
-        let lease = |LockedLane { subject, lane, .. }: &mut LockedLane| {
+        if self.pick == Pick::Oldest {
+            due = in_turn(due, self.last_served, |one| (one.source.clone(), one.is_bulk));
+        }
+        let lease = |LockedLane { subject, lane, source, .. }: &mut LockedLane| {
             Some(Leased {
                 subject: *subject,
+                source: source.clone(),
                 effect_id: Some(lane.lease(self.holder, clock)?),
                 size: 0,
                 body: None,
@@ -177,8 +187,8 @@ pub async fn lease(
     wanted: usize,
     pick: Pick,
 ) -> Result<Vec<Leased>> {
-    let (finished, on_dead, forwarding) = Default::default();
-    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick, forwarding }
+    let (finished, on_dead, last_served, forwarding) = Default::default();
+    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick, last_served, forwarding }
         .run(tx)
         .await?
         .leased)
@@ -194,8 +204,17 @@ pub async fn record(
 ) -> Result<Vec<Finished>> {
     let (on_dead, pick) =
         (if dead_blocks { OnDead::Block } else { OnDead::Continue }, Pick::Oldest);
-    Ok(Exchange { destination, holder, finished, on_dead, wanted: 0, pick, forwarding: None }
-        .run(tx)
-        .await?
-        .unrecorded)
+    Ok(Exchange {
+        destination,
+        holder,
+        finished,
+        on_dead,
+        wanted: 0,
+        pick,
+        last_served: "",
+        forwarding: None,
+    }
+    .run(tx)
+    .await?
+    .unrecorded)
 }

@@ -123,10 +123,15 @@ impl NewEffect {
 
 /// Stores effects in this order. One that its event has had before is left out.
 pub async fn insert(tx: &mut Tx, effects: &[NewEffect]) -> Result<()> {
+    insert_as(tx, effects, false).await
+}
+
+/// The same. A lane that has only bulk work yields to live traffic.
+pub async fn insert_as(tx: &mut Tx, effects: &[NewEffect], is_bulk: bool) -> Result<()> {
     if effects.is_empty() {
         return Ok(());
     }
-    let params = Params::new().batch("new", effects.iter().map(NewEffect::row));
+    let params = Params::new().one(is_bulk).batch("new", effects.iter().map(NewEffect::row));
     let compensations: Vec<Uuid> =
         column(&tx.routine("insert_effects", "*", params).await?, "compensation")?;
     if compensations.is_empty() {

@@ -27,12 +27,16 @@ impl TaskFailures {
             &["task", "remedy"],
             registry
         )?;
-        for task in tasks {
-            Remedy::ALL
-                .iter()
-                .for_each(|remedy| drop(counter.with_label_values(&[task, remedy.as_str()])));
+        let failures = Self { counter, last_logged: Arc::default() };
+        tasks.iter().for_each(|task| failures.declare(task));
+        Ok(failures)
+    }
+
+    /// The same for one more task.
+    pub fn declare(&self, task: &str) {
+        for remedy in Remedy::ALL {
+            self.counter.with_label_values(&[task, remedy.as_str()]);
         }
-        Ok(Self { counter, last_logged: Arc::default() })
     }
 
     /// Counts a failure, and logs it unless the task has just logged one of its kind.

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::listing::{self, CatchUpHealth};
+use crate::spooled::{self, Unstored};
 use crate::sql::{Params, Row, record, records};
 use crate::{Result, Store, Tx, ids};
 
 /// With a plain `=` the planner drops the status from the order. After a backlog its statistics
 /// then make it look for the oldest pending row along the primary key, through the whole table.
-const PENDING: &str = "status = any('{pending}')";
+pub(crate) const PENDING: &str = "status = any('{pending}')";
 
 #[derive(Debug, Clone, Default)]
 pub struct Gauges {
@@ -33,6 +34,8 @@ pub struct Gauges {
     pub fetches: Vec<(String, String, FetchBacklog)>,
     /// By source.
     pub catch_ups: HashMap<String, CatchUpHealth>,
+    /// What has left the spool, and cannot be stored.
+    pub unstored: Option<Unstored>,
 }
 
 /// The fetches that a source's API has yet to answer.
@@ -102,6 +105,7 @@ pub async fn read(store: &Store) -> Result<Gauges> {
         destinations: destinations(&mut tx).await?,
         fetches: fetches(&mut tx).await?,
         catch_ups: listing::health(&mut tx).await?,
+        unstored: spooled::unstored(&mut tx).await?,
         ..Gauges::default()
     };
     // One statement, so that an event that has just been decided is seen with its effects.

@@ -2,6 +2,7 @@
 
 use hookrail_core::rules::Handler;
 use hookrail_core::settings::Settings;
+use itertools::Itertools;
 
 use crate::sql::{Params, Row, batch};
 use crate::{Error, Result, Store, Tx, listing};
@@ -43,6 +44,31 @@ pub async fn register(store: &Store, settings: &Settings) -> Result<()> {
         insert into destinations (name) select unnest($1) order by 1 on conflict do nothing";
     store.rows(sql, params).await?;
     listing::register(store, settings).await
+}
+
+/// Stores the rules that deliveries were read with, and their sources, if they are missing. It locks
+/// none that is in use.
+pub(crate) async fn keep<'a>(
+    tx: &mut Tx,
+    used: impl Iterator<Item = (&'a str, &'a Handler)>,
+) -> Result<()> {
+    let versions =
+        used.unique_by(|(source, handler)| (*source, &handler.version)).map(|(source, handler)| {
+            Version { source, version: &handler.version, rules: &handler.text }
+        });
+    let sql = "
+        with versions as (
+            insert into handler_versions (source, version, rules, is_served)
+            select source, version, rules, true from $used order by 1, 2 on conflict do nothing
+        ), revived as (
+            update handler_versions set retired = false
+            where retired and (source, version) in (select source, version from $used)
+        )
+        insert into sources (name) select distinct source from $used
+        where not exists (select from sources where name = used.source)
+        order by 1 on conflict do nothing";
+    let versions: Vec<_> = versions.collect();
+    tx.run(sql, Params::new().batch("used", versions)).await.map(drop)
 }
 
 /// Records that a gateway is about to read deliveries with the rules of these settings.

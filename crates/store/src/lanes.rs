@@ -35,6 +35,8 @@ pub(crate) struct LockedLanes {
 pub(crate) struct LockedLane {
     pub subject: Subject,
     pub lane: Lane,
+    pub source: String,
+    pub is_bulk: bool,
     before: Lane,
     /// Where its row lies, which cannot change under the lock.
     row_id: String,
@@ -69,18 +71,23 @@ batch! {
 }
 
 impl LockedLanes {
-    /// These subjects' lanes, and due ones from which to pick `wanted`. It never waits for a lock.
-    pub async fn lock(
+    /// These subjects' lanes. It never waits for a lock.
+    pub async fn lock(tx: &mut Tx, destination: &str, subjects: &[Subject]) -> Result<Self> {
+        Self::lock_with_due(tx, destination, subjects, (0, Pick::Oldest), "").await
+    }
+
+    /// The same, and due ones from which to pick `wanted`, of the sources after `last_served` first.
+    pub async fn lock_with_due(
         tx: &mut Tx,
         destination: &str,
         subjects: &[Subject],
-        wanted: usize,
-        pick: Pick,
+        (wanted, pick): (usize, Pick),
+        last_served: &str,
     ) -> Result<Self> {
         let ((due, newest), mut locked) = (pick.candidates(wanted), Self::default());
         let params =
             Params::new().one(destination).all(subjects.iter().copied()).one(due).one(newest);
-        for row in tx.routine("lock_lanes", "*", params).await? {
+        for row in tx.routine("lock_lanes", "*", params.one(last_served)).await? {
             let subject = row.get("subject")?;
             let Some(row_id) = row.get("row_id")? else {
                 locked.busy.push(subject);
@@ -90,7 +97,8 @@ impl LockedLanes {
             if locked.lanes.is_empty() {
                 locked.clock = read_clock(&row)?;
             }
-            locked.lanes.push(LockedLane { subject, before: lane.clone(), lane, row_id });
+            let (source, is_bulk, before) = (row.get("source")?, row.get("is_bulk")?, lane.clone());
+            locked.lanes.push(LockedLane { subject, lane, source, is_bulk, before, row_id });
         }
         Ok(locked)
     }
@@ -126,7 +134,7 @@ pub(crate) async fn change(
     step: fn(&mut Lane, Clock),
 ) -> Result<()> {
     if !subjects.is_empty() {
-        let mut locked = LockedLanes::lock(tx, destination, subjects, 0, Pick::Oldest).await?;
+        let mut locked = LockedLanes::lock(tx, destination, subjects).await?;
         locked.lanes.iter_mut().for_each(|one| step(&mut one.lane, locked.clock));
         locked.store(tx, Vec::new(), Vec::new()).await?;
     }

@@ -1,9 +1,11 @@
 //! Brings the schema up to date, and says when it is not.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
+use tokio_postgres::error::SqlState;
 
 use crate::sql::{Bytea, Params};
 use crate::{Error, Remedy, Result, Store, Tx};
@@ -44,6 +46,8 @@ const MIGRATIONS: &[Migration] = &[
     migration!("0012_operations", None),
     migration!("0013_latest_entities", Some("entities_by_change")),
     migration!("0014_provider_ids", Some("deliveries_by_provider_id")),
+    migration!("0015_availability", None),
+    migration!("0016_lanes_in_turn", Some("lanes_in_turn")),
 ];
 
 /// While a migration waits for a table, all that come after it wait too, deliveries among them. So
@@ -73,8 +77,11 @@ pub async fn apply(
             Some(index) => build_index(store, migration, index, patience).await,
             None => apply_in_transaction(store, migration, patience).await,
         };
-        applied.map_err(|error| match error.remedy() {
-            Remedy::AwaitLock => Error::Schema(
+        applied.map_err(|error| match &error {
+            Error::Refused { code, message } if code == SqlState::DUPLICATE_TABLE.code() => {
+                shared_schema(message)
+            }
+            _ if error.remedy() == Remedy::AwaitLock => Error::Schema(
                 "another transaction holds a table that the migration needs; end it, and run this \
                  again"
                     .into(),
@@ -189,6 +196,9 @@ async fn record(tx: &mut Tx, Migration { name, sql, .. }: &Migration) -> Result<
 /// Fails unless every migration of this release is applied. Later ones may be: during an upgrade
 /// the old release runs on the new schema.
 pub async fn require_current(store: &Store) -> Result<()> {
+    if store.server.is_migrated.load(Relaxed) {
+        return Ok(());
+    }
     let mut tx = store.begin_report().await?;
     let exists = tx
         .row("select from pg_class where oid = to_regclass('schema_migrations')", Params::new())
@@ -196,12 +206,19 @@ pub async fn require_current(store: &Store) -> Result<()> {
         .is_some();
     let current = exists && missing(&mut tx, MIGRATIONS).await?.is_empty();
     tx.commit().await?;
+    store.server.is_migrated.store(current, Relaxed);
     current.then_some(()).ok_or_else(|| {
         Error::Schema("the database's schema is not up to date; run `hookrail migrate`".into())
     })
 }
 
 async fn missing(tx: &mut Tx, all: &[Migration]) -> Result<Vec<Migration>> {
+    let sql = "
+        select from pg_attribute
+        where attrelid = to_regclass('schema_migrations') and attname = 'sha256'";
+    if tx.row(sql, Params::new()).await?.is_none() {
+        return Err(shared_schema("its table schema_migrations is not Hookrail's"));
+    }
     let mut missing = all.to_vec();
     for row in tx.rows("select name, sha256 from schema_migrations", Params::new()).await? {
         let name: String = row.get("name")?;
@@ -217,6 +234,13 @@ async fn missing(tx: &mut Tx, all: &[Migration]) -> Result<Vec<Migration>> {
         }
     }
     Ok(missing)
+}
+
+fn shared_schema(sign: &str) -> Error {
+    Error::Schema(format!(
+        "another application uses this database's schema: {sign}; give Hookrail a database of its \
+         own, or run `create schema hookrail` and add `schema=hookrail` to `database.url`"
+    ))
 }
 
 /// A checkout on Windows may have other line ends.

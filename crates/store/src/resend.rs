@@ -33,8 +33,12 @@ pub async fn lock_lanes(
 ) -> Result<HashSet<Subject>> {
     let params = || Params::new().one(destination).all(subjects.iter().copied());
     let sql = "
-        insert into lanes (subject, destination, state, due_at)
-        select unnest($2), $1, 'due', now() order by 1
+        insert into lanes (subject, destination, source, is_bulk, state, due_at)
+        select wanted.subject, $1, coalesce(
+                   (select source from entities where subject = wanted.subject),
+                   (select source from events where id = wanted.subject), ''),
+               true, 'due', now()
+        from unnest($2) as wanted (subject) order by 1
         on conflict (subject, destination) do update set failures = lanes.failures where false";
     tx.run(sql, params()).await?;
     let sql = "

@@ -67,8 +67,8 @@ pub async fn skip_unsent(tx: &mut Tx, effects: &[Uuid]) -> Result<(Vec<Uuid>, Ve
 /// stays empty.
 async fn lock_lanes(tx: &mut Tx, effects: &[Uuid]) -> Result<()> {
     let sql = "
-        insert into lanes (subject, destination, state, due_at)
-        select distinct subject, destination, 'due', now() from effects
+        insert into lanes (subject, destination, source, state, due_at)
+        select distinct subject, destination, source, 'due', now() from effects
         where id = any($1) and status in ('pending', 'dead') order by 1, 2
         on conflict (subject, destination) do update set failures = lanes.failures where false";
     tx.run(sql, Params::new().all(effects.iter().copied())).await.map(drop)

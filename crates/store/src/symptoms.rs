@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::refusals::{RefusalCause, RefusedRequest};
+use crate::settings_notes::{self, SettingsNote};
 use crate::sql::{Params, record};
 use crate::{Result, Store};
 
@@ -50,6 +51,7 @@ pub struct Symptoms {
     pub refusing: Vec<Refusing>,
     pub unreadable: Vec<Unreadable>,
     pub all_ignored: Vec<AllIgnored>,
+    pub settings: Vec<SettingsNote>,
 }
 
 /// Anyone's browser can send a wrong method, so that says nothing of the provider.
@@ -98,5 +100,6 @@ pub async fn read(store: &Store) -> Result<Symptoms> {
         refusing: store.records(REFUSING, Params::new()).await?,
         unreadable: store.records(UNREADABLE, Params::new()).await?,
         all_ignored: store.records(ALL_IGNORED, Params::new()).await?,
+        settings: settings_notes::read(store).await?,
     })
 }

@@ -1,16 +1,19 @@
 //! A pool, and transactions that have a deadline on every call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Object, Pool, PoolError};
 use futures_util::future::try_join;
 use jiff::Timestamp;
 use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 
+use crate::connect::{Connector, url};
 use crate::error::with_causes;
 use crate::sql::{Params, Record, Row, records};
-use crate::{Error, Result, connect};
+use crate::{Error, Remedy, Result};
 
 /// How long the server lets a frozen or vanished client keep its locks.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
@@ -18,8 +21,19 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 /// How long a transaction that holds many entities waits for a lock.
 const IMPATIENCE: Duration = Duration::from_millis(250);
 
+/// What all of a process's pools know of their server.
+pub(crate) struct Server {
+    connector: Connector,
+    /// It has refused a statement for a cause of its own, such as a full disk, and has not passed a
+    /// [`probe`](crate::probe) since.
+    pub is_suspect: AtomicBool,
+    /// It has been seen to have this release's schema.
+    pub is_migrated: AtomicBool,
+}
+
 #[derive(Clone)]
 pub struct Store {
+    pub(crate) server: Arc<Server>,
     pool: Pool,
     timeout: Duration,
     begin: Arc<str>,
@@ -30,7 +44,9 @@ pub struct Store {
 impl Store {
     /// A pool of its own, which connects when first used.
     pub fn new(url: &str, connections: usize, timeout: Duration) -> Result<Self> {
-        let pool = connect::pool(url, connections, timeout).map_err(Error::Url)?;
+        let connector = Connector::new(url, timeout).map_err(Error::Url)?;
+        let pool = connector.pool(connections).map_err(Error::Url)?;
+        let (is_suspect, is_migrated) = Default::default();
         let (statement, abandoned) = (timeout.as_millis(), ABANDONED_AFTER.as_millis());
         // The server gives up first, so that a slow statement is told from a dead connection.
         let begin_report = format!(
@@ -45,12 +61,24 @@ impl Store {
         let begin_impatient =
             format!("{begin} set local lock_timeout = {};", IMPATIENCE.as_millis()).into();
         Ok(Self {
+            server: Arc::new(Server { connector, is_suspect, is_migrated }),
             pool,
             timeout,
             begin: begin.into(),
             begin_impatient,
             begin_report: begin_report.into(),
         })
+    }
+
+    /// Says what is wrong with a URL, without opening a file or a connection.
+    pub fn check_url(url: &str) -> Result<(), String> {
+        url::parse(url).map(drop)
+    }
+
+    /// Another pool to the same server.
+    pub fn with_own_pool(&self, connections: usize) -> Result<Self> {
+        let pool = self.server.connector.pool(connections).map_err(Error::Url)?;
+        Ok(Self { pool, ..self.clone() })
     }
 
     pub fn timeout(&self) -> Duration {
@@ -117,30 +145,26 @@ impl Store {
     }
 
     /// Lets the pool have at least this many connections.
-    pub(crate) fn make_room_for(&self, connections: usize) {
+    pub fn make_room_for(&self, connections: usize) {
         self.pool.resize(self.pool.status().max_size.max(connections));
     }
 
     async fn transaction(&self, begin: &Arc<str>) -> Result<Tx> {
         let client = match tokio::time::timeout(self.timeout, self.pool.get()).await {
             Ok(Ok(client)) => client,
-            Ok(Err(PoolError::Backend(error))) => {
-                return Err(Error::Unreachable(
-                    error
-                        .as_db_error()
-                        .map_or_else(|| with_causes(&error), |refusal| refusal.message().into()),
-                ));
-            }
+            Ok(Err(PoolError::Backend(error))) => return Err(turned_away(&error)),
             Ok(Err(error)) => return Err(Error::Unreachable(error.to_string())),
             Err(_) => return Err(Error::Timeout(self.timeout)),
         };
         Ok(Tx {
             client: Some(client),
+            server: self.server.clone(),
             pool: self.pool.clone(),
             timeout: self.timeout,
             begin: begin.clone(),
             is_open: false,
             failed: false,
+            is_unanswered: false,
             last_call: Instant::now(),
         })
     }
@@ -150,6 +174,7 @@ impl Store {
 /// connection, whose state nobody knows.
 pub struct Tx {
     client: Option<Object>,
+    server: Arc<Server>,
     pool: Pool,
     timeout: Duration,
     /// Sent together with the first statement, to save a round trip.
@@ -157,6 +182,8 @@ pub struct Tx {
     is_open: bool,
     /// After an error PostgreSQL answers COMMIT with ROLLBACK, which the driver reports as success.
     failed: bool,
+    /// A call has run out of time, or its caller has stopped waiting.
+    is_unanswered: bool,
     last_call: Instant,
 }
 
@@ -264,23 +291,37 @@ impl Tx {
             }
         };
         // Set until the call succeeds, so that it also covers a caller who stops waiting.
-        self.failed = true;
-        let Ok(answer) =
-            tokio::time::timeout(self.timeout, try_join(begin, statement(client))).await
-        else {
-            // What hangs one connection has usually hung the idle ones too.
-            self.pool.retain(|_, _| false);
-            return Err(Error::Timeout(self.timeout));
-        };
-        (self.failed, self.last_call) = (answer.is_err(), Instant::now());
+        (self.failed, self.is_unanswered) = (true, true);
+        let answer = tokio::time::timeout(self.timeout, try_join(begin, statement(client))).await;
+        let answer = answer.map_err(|_| Error::Timeout(self.timeout))?.map_err(Error::from);
+        (self.failed, self.is_unanswered) = (answer.is_err(), false);
+        self.last_call = Instant::now();
+        if let Err(error @ Error::Refused { .. }) = &answer
+            && error.remedy() == Remedy::AwaitServer
+        {
+            self.server.is_suspect.store(true, Relaxed);
+        }
         Ok(answer?.1)
     }
 }
 
 impl Drop for Tx {
     fn drop(&mut self) {
-        if let Some(client) = self.client.take().filter(|_| self.is_open) {
-            drop(Object::take(client));
+        let client = self.client.take().filter(|_| self.is_open).map(Object::take);
+        if let Some(client) = client.filter(|_| self.is_unanswered) {
+            // What hangs one connection has usually hung the idle ones too.
+            self.pool.retain(|_, _| false);
+            self.server.connector.abandon(client);
         }
+    }
+}
+
+/// Tells a URL that is wrong from a server that is away.
+fn turned_away(error: &tokio_postgres::Error) -> Error {
+    let wrong = [SqlState::INVALID_PASSWORD, SqlState::INVALID_CATALOG_NAME];
+    match error.as_db_error() {
+        Some(refusal) if wrong.contains(refusal.code()) => Error::Url(refusal.message().into()),
+        Some(refusal) => Error::Unreachable(refusal.message().into()),
+        None => Error::Unreachable(with_causes(error)),
     }
 }

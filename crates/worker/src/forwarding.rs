@@ -64,7 +64,7 @@ impl Forwarding {
                 continue;
             }
             let settle = if entity.is_some() { destination.settle() } else { Duration::ZERO };
-            let lane = self.lanes.entry((subject, name.clone())).or_default();
+            let lane = self.lane(noted, name);
             let start = || entity.map(|(_, start)| start.clone()).unwrap_or_default();
             lane.order.get_or_insert_with(|| (settle, start()));
             lane.has_create |= entries.iter().any(|entry| entry.is_create);
@@ -121,8 +121,8 @@ impl Forwarding {
             is_part: false,
             is_placed_by_time: false,
         }));
-        self.lanes
-            .insert((stored.subject, name.into()), NewLane { order, has_create: false, parents });
+        let lane = NewLane { source: stored.source.clone(), order, has_create: false, parents };
+        self.lanes.insert((stored.subject, name.into()), lane);
     }
 
     /// For a lane that the step gives an effect.
@@ -132,8 +132,13 @@ impl Forwarding {
         let Some(((of_lane, source), (entity, _))) = named.zip(noted.entity) else { return };
         let parents = forward::parents(of_lane, (name, source), subject, entity);
         if !parents.is_empty() {
-            self.lanes.entry((subject, destination.into())).or_default().parents = parents;
+            self.lane(noted, destination).parents = parents;
         }
+    }
+
+    fn lane(&mut self, noted: Noted<'_>, destination: &str) -> &mut NewLane {
+        let new = || NewLane { source: noted.occasion.source.into(), ..NewLane::default() };
+        self.lanes.entry((noted.subject, destination.into())).or_insert_with(new)
     }
 
     fn cut_later(&mut self, effect: Uuid, stored: &StoredEvent) {
@@ -143,10 +148,10 @@ impl Forwarding {
         self.cuts.entry(batch).or_default().push(Cut { effect, event, path: stored.item.clone() });
     }
 
-    pub async fn flush(&mut self, context: &Context, tx: &mut Tx) -> Result<()> {
+    pub async fn flush(&mut self, context: &Context, tx: &mut Tx, is_bulk: bool) -> Result<()> {
         let Self { entries, mut lanes, cuts } = std::mem::take(self);
         drop_parents_beside(tx, &entries, &mut lanes).await?;
-        store::open_lanes(tx, &lanes).await?;
+        store::open_lanes(tx, &lanes, is_bulk).await?;
         store::insert(tx, &entries).await?;
         for ((delivery, source, version), cuts) in cuts {
             let handler = context.handlers.get(tx, &source, &version).await?;

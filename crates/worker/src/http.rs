@@ -3,15 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response};
 
-/// Redirects are not followed: only the settings name hosts.
 pub fn client() -> reqwest::Result<Client> {
-    Client::builder()
-        .user_agent(concat!("hookrail/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .pool_idle_timeout(Duration::from_secs(4))
-        .build()
+    hookrail_net::http::client()?.pool_idle_timeout(Duration::from_secs(4)).build()
 }
 
 /// `Retry-After`, in seconds or as a date.
@@ -41,11 +36,6 @@ pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer within the timeout".into();
     }
-    let (what, error) = (
-        if error.is_connect() { "cannot connect" } else { "the call failed" },
-        error.without_url(),
-    );
-    let causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    format!("{what}: {}", causes.last().map(ToString::to_string).unwrap_or_default())
+    let what = if error.is_connect() { "cannot connect" } else { "the call failed" };
+    format!("{what}: {}", hookrail_net::http::innermost(&error.without_url()))
 }

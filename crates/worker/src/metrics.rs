@@ -24,6 +24,7 @@ pub struct Metrics {
     pub(crate) decisions: IntCounterVec,
     pub(crate) attempts: IntCounterVec,
     pub(crate) call_seconds: HistogramVec,
+    pub(crate) slowdowns: IntCounterVec,
     pub(crate) forwarded: IntCounterVec,
     pub(crate) parent_waits: IntCounterVec,
     pub(crate) fetches: IntCounterVec,
@@ -33,7 +34,7 @@ pub struct Metrics {
     pub(crate) swept: IntCounter,
     pub(crate) purged: IntCounterVec,
     pub(crate) broker_connected: IntGauge,
-    pub(crate) failures: TaskFailures,
+    pub failures: TaskFailures,
     /// By source, the number and the sum of the lags that the dashboard's figures do not have yet.
     unstored_lags: Mutex<HashMap<String, (u64, Duration)>>,
 }
@@ -66,6 +67,11 @@ impl Metrics {
                 "Time that a destination took to answer.",
                 &["destination"],
                 registry
+            )?,
+            slowdowns: counter(
+                "hookrail_destination_slowdowns_total",
+                "Times that a destination's 429, 502 or 504 held back all its calls.",
+                &["destination"],
             )?,
             forwarded: counter(
                 "hookrail_forwarded_total",
@@ -114,36 +120,41 @@ impl Metrics {
             )?,
             unstored_lags: Mutex::default(),
         };
-        // Prometheus sees no increase in a series that appears with its first count.
+        for table in hookrail_store::retention::Table::ALL {
+            metrics.purged.with_label_values(&[table.as_str()]);
+        }
+        metrics.declare(settings);
+        Ok(metrics)
+    }
+
+    /// Prometheus sees no increase in a series that appears with its first count.
+    pub(crate) fn declare(&self, settings: &Settings) {
         for source in settings.sources.keys() {
-            metrics.apply_lag.with_label_values(&[source]);
-            metrics.decisions.with_label_values(&[source, "applied", ""]);
+            self.apply_lag.with_label_values(&[source]);
+            self.decisions.with_label_values(&[source, "applied", ""]);
             for outcome in ["accepted", "failed"] {
-                metrics.fetches.with_label_values(&[source, outcome]);
+                self.fetches.with_label_values(&[source, outcome]);
             }
-            metrics.recovered.with_label_values(&[source]);
-            metrics.list_calls.with_label_values(&[source, "failed"]);
-            metrics.token_requests.with_label_values(&[source, "failed"]);
+            self.recovered.with_label_values(&[source]);
+            self.list_calls.with_label_values(&[source, "failed"]);
+            self.token_requests.with_label_values(&[source, "failed"]);
         }
         for (destination, of_destination) in &settings.destinations {
             let shown = |remark: &&Remark| {
                 **remark == Remark::Unchanged || (of_destination.is_ordered() && !remark.is_wait())
             };
             for remark in Remark::ALL.iter().filter(shown) {
-                metrics.forwarded.with_label_values(&[destination, remark.as_str()]);
+                self.forwarded.with_label_values(&[destination, remark.as_str()]);
             }
             for outcome in ["came", "gave_up"] {
-                metrics.parent_waits.with_label_values(&[destination, outcome]);
+                self.parent_waits.with_label_values(&[destination, outcome]);
             }
-            metrics.call_seconds.with_label_values(&[destination]);
+            self.call_seconds.with_label_values(&[destination]);
+            self.slowdowns.with_label_values(&[destination]);
             for outcome in ["delivered", "failed", "dead"] {
-                metrics.attempts.with_label_values(&[destination, outcome]);
+                self.attempts.with_label_values(&[destination, outcome]);
             }
         }
-        for table in hookrail_store::retention::Table::ALL {
-            metrics.purged.with_label_values(&[table.as_str()]);
-        }
-        Ok(metrics)
     }
 
     pub(crate) fn observe_lag(&self, source: String, lag: Duration) {

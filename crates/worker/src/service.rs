@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::apply::{consume, sweep};
+use crate::apply::{consume, sweep, turns};
 use crate::context::{Context, Task};
 use crate::destination::{Target, Targets};
 use crate::{Metrics, Observer, deliver, http, jobs, listing, reconcile, retention};
@@ -28,7 +28,7 @@ pub enum Error {
     Broker(#[from] hookrail_broker::Error),
     #[error("destinations.{name}: {problem}")]
     Destination { name: String, problem: String },
-    #[error("no HTTP client can be made; is a store of CA certificates installed?")]
+    #[error("no HTTP client can be made; correct `HTTPS_PROXY` or `HTTP_PROXY`")]
     Client(#[from] reqwest::Error),
     #[error("a task of the worker ended unexpectedly")]
     Task(#[from] tokio::task::JoinError),
@@ -56,7 +56,7 @@ pub struct Worker {
 impl Worker {
     /// How many database connections a worker with these settings can use at once.
     pub fn connections(settings: &Settings) -> usize {
-        usize::from(settings.worker.appliers) + settings.destinations.len() + 8
+        usize::from(settings.worker.appliers) + settings.destinations.len() + 9
     }
 
     /// Fails on what is set up wrongly. A broker that is only away is no reason not to start.
@@ -111,6 +111,7 @@ impl Worker {
         tasks.spawn(listing::run(context.clone()));
         tasks.spawn(consume::run(context.clone(), broker, link, rank));
         tasks.spawn(sweep::run(context.clone()));
+        tasks.spawn(turns::run(context.clone()));
         tasks.spawn(jobs::run(context.clone()));
         tasks.spawn(retention::run(context.clone()));
         tasks.spawn(keep_checking_in(context.clone(), id, ranks));

@@ -16,10 +16,11 @@ resources:
   - ingress.yaml
   - network.yaml
 
-# The name carries a hash of the content, so a change of settings rolls the pods.
+# The name stays, so running pods get a change of settings, and take it up.
 configMapGenerator:
   - name: hookrail
     files: [hookrail.toml]
+    options: { disableNameSuffixHash: true }
 
 patches:
   - path: pod.yaml

@@ -14,6 +14,7 @@ spec:
         - { port: 53 }
         - { port: 5432 }
         - { port: 6432 } # PgBouncer
+        - { port: 6543 } # Supabase's pooler
         - { port: 5671 }
         - { port: 5672 }
   ingress:

@@ -15,11 +15,13 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: hookrail
-          # You create this Secret: one key for each variable that hookrail.toml names.
+          # You create this Secret: one key for each secret that hookrail.toml names. As a file, a
+          # key can change while the pod runs. As a variable it cannot.
           envFrom:
             - secretRef: { name: hookrail }
           volumeMounts:
             - { name: settings, mountPath: /etc/hookrail, readOnly: true }
+            - { name: secrets, mountPath: /etc/hookrail-secrets, readOnly: true }
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -28,3 +30,5 @@ spec:
       volumes:
         - name: settings
           configMap: { name: hookrail }
+        - name: secrets
+          secret: { secretName: hookrail }

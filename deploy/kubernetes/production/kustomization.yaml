@@ -17,6 +17,7 @@ configMapGenerator:
   - name: hookrail
     behavior: replace
     files: [hookrail.toml]
+    options: { disableNameSuffixHash: true }
 
 patches:
   - path: ingress.yaml

@@ -65,9 +65,11 @@ fn a_broker_blocked_by_its_memory_alarm_changes_no_answer() {
 
     broker.ctl(&["set_vm_memory_high_watermark", "absolute", "1MB"]);
     until("the gateway is blocked", || stack.gateway.log().contains("RabbitMQ blocks publishing"));
+    assert_eq!(stack.gateway.metric("hookrail_broker_blocked", &[]), 1.0);
     traffic.flows(&stack);
     broker.ctl(&["set_vm_memory_high_watermark", "0.6"]);
     traffic.flows_through_the_broker(&stack);
+    until("the alarm has ended", || stack.gateway.metric("hookrail_broker_blocked", &[]) == 0.0);
     assert!(traffic.finish(&stack).is_empty());
 }
 
@@ -198,4 +200,18 @@ fn a_message_that_names_nothing_is_dropped() {
     traffic.flows_through_the_broker(&stack);
     assert!(traffic.finish(&stack).is_empty());
     until("the queues are empty", || waiting_messages(&stack) == 0);
+}
+
+#[test]
+fn a_url_with_several_hosts_goes_on_with_the_next_when_one_is_lost() {
+    let proxies = [(); 2].map(|()| Proxy::to(&amqp_url()));
+    let [first, second] = proxies.each_ref().map(Proxy::place);
+    let stack = on(&proxies[0].url.replace(&first, &format!("{first},{second}")));
+    let traffic = Traffic::start(&stack);
+    traffic.flows_through_the_broker(&stack);
+
+    proxies[0].cut();
+    until("the loss is seen", || stack.worker.log().contains("connected to RabbitMQ"));
+    traffic.flows_through_the_broker(&stack);
+    assert!(traffic.finish(&stack).is_empty());
 }

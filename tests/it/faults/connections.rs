@@ -69,7 +69,7 @@ fn rabbitmq_is_reached_through_tls_if_its_certificate_is_trusted() {
         certify(folder);
         let folder = folder.display();
         let listener = format!(
-            "listeners.ssl.default = 127.0.0.1:{port}\nssl_options.verify = verify_none\nssl_options.fail_if_no_peer_cert = false\n\
+            "listeners.ssl.default = 127.0.0.1:{port}\nssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = true\n\
              ssl_options.cacertfile = {folder}/ca.pem\nssl_options.certfile = {folder}/server.crt\nssl_options.keyfile = {folder}/server.key\n"
         );
         std::fs::write(format!("{folder}/extra.conf"), listener).unwrap();
@@ -82,9 +82,11 @@ fn rabbitmq_is_reached_through_tls_if_its_certificate_is_trusted() {
     stack.gateway.stop();
     stack.worker.stop();
 
-    let trust = [("SSL_CERT_FILE", &*ca)];
-    (stack.gateway, stack.worker) =
-        (stack.respawn(&stack.gateway, &trust), stack.spawn("worker", &trust));
+    let [certificate, key] = ["server.crt", "server.key"].map(|name| ca.replace("ca.pem", name));
+    stack.setup.amqp_url += &format!("?certfile={certificate}&keyfile={key}");
+    stack.gateway = stack.respawn(&stack.gateway, &[("SSL_CERT_FILE", &*ca)]);
+    stack.setup.amqp_url += &format!("&cacertfile={ca}");
+    stack.worker = stack.spawn("worker", &[]);
     let traffic = Traffic::start(&stack);
     traffic.flows_through_the_broker(&stack);
     assert!(traffic.finish(&stack).is_empty());

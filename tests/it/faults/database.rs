@@ -6,7 +6,7 @@ use super::traffic::{Traffic, ledger};
 use crate::support::*;
 
 /// Makes PostgreSQL refuse the rows of a table that meet a condition.
-fn refuse(stack: &Stack, table: &str, condition: &str) {
+pub fn refuse(stack: &Stack, table: &str, condition: &str) {
     stack.database.sql(&format!(
         "alter table {table} add constraint poison check (not ({condition})) not valid"
     ));
@@ -15,7 +15,8 @@ fn refuse(stack: &Stack, table: &str, condition: &str) {
 #[test]
 fn a_crash_of_postgresql_gives_503_and_loses_nothing_that_was_acknowledged() {
     let server = Server::start("postgres");
-    let stack = Setup::on(Database::create_on(&server.url), ledger()).start();
+    let settings = format!("database.timeout = '3s'\n{}", ledger());
+    let stack = Setup::on(Database::create_on(&server.url), settings).start();
     let traffic = Traffic::start(&stack);
     traffic.flows(&stack);
 

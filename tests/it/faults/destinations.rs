@@ -118,3 +118,39 @@ fn a_hot_entity_does_not_keep_another_in_its_partition_waiting() {
         stack.outside.calls(|_| true).iter().position(|call| call.entity() == "quiet") < Some(700)
     );
 }
+
+#[test]
+fn a_sign_of_load_holds_back_the_calls_for_other_entities_too() {
+    for status in [429, 502, 504] {
+        let stack = Stack::start(ledger() + "concurrency = 1");
+        let mut is_first = true;
+        stack.outside.respond(move |_| match std::mem::take(&mut is_first) {
+            true => Reply::status(status).header("retry-after", "2"),
+            false => Reply::status(200),
+        });
+        (0..5).for_each(|n| assert_eq!(stack.post("ledger", &change(&format!("o_{n}"), 1)), 200));
+        stack.settle();
+        let calls = stack.outside.calls(|_| true);
+        assert!(calls.len() == 6 && calls[1].at - calls[0].at >= Duration::from_secs(2));
+        assert_eq!(stack.worker.metric("hookrail_destination_slowdowns_total", &[]), 1.0);
+    }
+}
+
+#[test]
+fn a_410_pauses_the_destination_until_an_operator_resumes_it() {
+    let mut stack = Stack::start(ledger());
+    stack.outside.respond(|_| Reply::status(410));
+    assert_eq!(stack.post("ledger", &change("o_1", 1)), 200);
+    let concerns = stack.await_concerns(&["paused/app"]);
+    assert!(concerns["concerns"][0]["cause"].as_str().unwrap().contains("its own answer 410"));
+    assert_eq!(stack.post("ledger", &change("o_2", 1)), 200);
+    stack.decided();
+    assert_eq!(stack.database.count("audit_log where action = 'pause'"), 1);
+
+    stack.reload(ledger() + "on_gone = 'retry'");
+    assert_eq!(stack.outside.calls(|_| true).len(), 1);
+    stack.act("/destinations/app/resume", serde_json::json!({ "reason": "it is back" }));
+    until("it is tried again and again", || stack.outside.attempts("app", "o_2").len() > 3);
+    stack.outside.respond(|_| Reply::status(200));
+    stack.settle();
+}

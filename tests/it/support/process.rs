@@ -22,6 +22,9 @@ pub fn hookrail() -> Command {
 pub struct Process {
     child: Child,
     log: PathBuf,
+    /// Its settings file, and the ports in that.
+    pub config: PathBuf,
+    pub ports: [u16; 3],
     /// The addresses of its listeners, as URLs. Only a gateway has `ingest`.
     pub ingest: String,
     pub ops: String,
@@ -29,10 +32,14 @@ pub struct Process {
 
 impl Process {
     /// Returns once it is ready, or has ended.
-    pub fn start(mut command: Command, log: PathBuf, ingest: String, ops: String) -> Self {
+    pub fn start(mut command: Command, log: PathBuf, ports: [u16; 3], is_worker: bool) -> Self {
+        let [ingest, ops, worker_ops] = ports.map(|port| format!("http://127.0.0.1:{port}"));
+        let ops = if is_worker { worker_ops } else { ops };
+        let config = command.get_envs().find(|(name, _)| *name == "HOOKRAIL_CONFIG");
+        let config = config.and_then(|(_, path)| path).unwrap_or_default().into();
         let file = File::create(&log).unwrap();
         let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
-        let mut process = Self { child, log, ingest, ops };
+        let mut process = Self { child, log, config, ports, ingest, ops };
         until("the process is ready", || process.is_ready() || process.has_ended());
         process
     }
@@ -69,6 +76,15 @@ impl Process {
     pub fn stop(&mut self) {
         self.signal(Signal::SIGTERM);
         assert!(self.wait().success(), "{}", self.log());
+    }
+
+    /// Makes a change, and waits until the process has read its settings again with this result.
+    #[track_caller]
+    pub fn reloads(&self, result: &str, change: impl FnOnce()) {
+        let count = || self.metric("hookrail_settings_reloads_total", &[result]);
+        let before = count();
+        change();
+        until("the settings are read again", || count() > before);
     }
 
     /// Standard output and standard error so far.

@@ -37,6 +37,11 @@ impl Proxy {
         Self { url: url.into(), mode, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
+    /// `HOST:PORT`
+    pub fn place(&self) -> String {
+        format!("127.0.0.1:{}", Url::parse(&self.url).unwrap().port().unwrap())
+    }
+
     /// Connections stay open and carry nothing, ever again. So do new ones, until
     /// [`mend`](Self::mend).
     pub fn hang(&self) {

@@ -74,16 +74,22 @@ impl Setup {
     fn spawn_on(&self, role: &str, environment: &[(&str, &str)], ports: [u16; 3]) -> Process {
         let mut command = self.command_on(ports);
         command.arg(role).envs(environment.iter().copied());
-        let [ingest, ops, worker_ops] = ports.map(|port| format!("http://127.0.0.1:{port}"));
-        Process::start(
-            command,
-            self.file(&format!("{role}.log")),
-            ingest,
-            if role == "worker" { worker_ops } else { ops },
-        )
+        Process::start(command, self.file(&format!("{role}.log")), ports, role == "worker")
     }
 
-    fn command_on(&self, [ingest, ops, worker_ops]: [u16; 3]) -> Command {
+    fn command_on(&self, ports: [u16; 3]) -> Command {
+        let (path, mut command) = (self.file("hookrail.toml"), hookrail());
+        std::fs::write(&path, self.text(ports)).unwrap();
+        command.env("HOOKRAIL_CONFIG", path);
+        command
+    }
+
+    /// Puts the present settings into a running process's file.
+    pub fn rewrite(&self, process: &Process) {
+        std::fs::write(&process.config, self.text(process.ports)).unwrap();
+    }
+
+    fn text(&self, [ingest, ops, worker_ops]: [u16; 3]) -> String {
         let Self { database_url, amqp_url, prefix, .. } = self;
         let mut base = format!(
             "database = {{ url = '{database_url}', timeout = '20s' }}
@@ -110,10 +116,7 @@ impl Setup {
                 (_, value) => drop(settings.insert(name, value)),
             }
         }
-        let (path, mut command) = (self.file("hookrail.toml"), hookrail());
-        std::fs::write(&path, settings.to_string()).unwrap();
-        command.env("HOOKRAIL_CONFIG", path);
-        command
+        settings.to_string()
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -130,15 +133,15 @@ impl Drop for Setup {
         let queues =
             "select prefix || '.partition.' || generate_series(0, partitions - 1) from topologies";
         let Some(channel) = broker_channel(&amqp_url()) else { return };
-        for queue in self.database.try_sql(queues).unwrap_or_default().concat() {
+        let partitions = self.database.try_sql(queues).unwrap_or_default().concat();
+        for queue in partitions.into_iter().chain([format!("{}.spool", self.prefix)]) {
             let _ = block_on(channel.queue_delete(queue.into(), Default::default()));
         }
     }
 }
 
 fn ports_of(gateway: &Process) -> [u16; 3] {
-    let port = |url: &str| url.rsplit(':').next().unwrap().parse().unwrap();
-    [port(&gateway.ingest), port(&gateway.ops), free_port()]
+    [gateway.ports[0], gateway.ports[1], free_port()]
 }
 
 pub struct Stack {
@@ -166,6 +169,15 @@ impl Stack {
         self.worker.stop();
         self.setup.settings = settings.into();
         (self.gateway, self.worker) = (self.respawn(&self.gateway, &[]), self.spawn("worker", &[]));
+    }
+
+    /// Changes both processes' files, and waits until they have taken that up.
+    #[track_caller]
+    pub fn reload(&mut self, settings: impl Into<String>) {
+        self.setup.settings = settings.into();
+        for process in [&self.worker, &self.gateway] {
+            process.reloads("applied", || self.rewrite(process));
+        }
     }
 
     /// `hookrail` for this gateway's listeners, with the admin's token.

@@ -1,6 +1,7 @@
 //! The one diagnosis of health, which Overview, `hookrail status` and notifications share.
 
 mod destinations;
+mod installation;
 mod intake;
 mod processing;
 
@@ -100,12 +101,15 @@ struct Signs<'a> {
     symptoms: Symptoms,
     unknowns: Unknowns,
     reordered: Vec<Reordered>,
+    spool: Option<hookrail_spool::Status>,
     now: Timestamp,
 }
 
 impl Signs<'_> {
     fn concerns(&self) -> Vec<Concern> {
         let mut all = Vec::from_iter(processing::no_worker(self));
+        all.extend(installation::spool(self));
+        all.extend(installation::settings(self));
         for source in &self.gauges.sources {
             let name = &source.name;
             let found = match self.settings.sources.get(name) {
@@ -206,6 +210,7 @@ impl Admin {
             symptoms: symptoms::read(&self.store).await?,
             unknowns: self.still_unknown(None).await?,
             reordered: self.to_rebuild(&settings).await?,
+            spool: self.spool.as_ref().map(|spool| spool.status()),
             now: Timestamp::now(),
         };
         let mut concerns = signs.concerns();

@@ -146,9 +146,16 @@ impl Watcher<'_> {
     /// What else is wrong cannot be known, so nothing else starts or ends.
     fn outage(&mut self, error: &str) -> Vec<Concern> {
         let Some(ledger) = &mut self.ledger else { return Vec::new() };
+        let spool = self.admin.spool.as_ref().map(|spool| spool.status());
+        let meanwhile = match spool.filter(|spool| spool.closed.is_none()) {
+            Some(_) => "deliveries wait in the spool, so keep RabbitMQ running",
+            None => "deliveries get 503",
+        };
         let mut concern =
-            Concern::new(DATABASE, Urgency::Critical, "The database is not answering")
-                .because(sentence(error), "Bring PostgreSQL back. Until then deliveries get 503.");
+            Concern::new(DATABASE, Urgency::Critical, "The database is not answering").because(
+                sentence(error),
+                format!("Bring PostgreSQL back. Until then {meanwhile}."),
+            );
         ledger.sight(DATABASE, concern.since);
         concern.since = ledger.first_seen(DATABASE).unwrap_or(concern.since);
         vec![concern]

@@ -23,11 +23,13 @@
 //!
 //! Three choices are kept apart from the states. Which effect is first is the order of
 //! [`Queue::pending`]; whoever changes that wakes the lane. How long a free lane waits is decided
-//! in one place, `ready_after`. Which due lane goes first is a [`Pick`].
+//! in one place, `ready_after`. Which due lane goes first is a [`Pick`], within its source's
+//! [turn](in_turn).
 
 mod parents;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::cmp::Ordering;
 use std::time::Duration;
@@ -36,6 +38,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 pub use self::parents::{Awaited, Parent, ParentStatus, ParentWait};
+pub use self::turns::in_turn;
 use crate::enums::EffectStatus;
 use crate::forward::Progress;
 use crate::settings::OnDead;

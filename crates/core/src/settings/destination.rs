@@ -17,6 +17,11 @@ enums! {
 }
 
 enums! {
+    /// What the answer 410 does.
+    pub enum OnGone { Pause, Retry }
+}
+
+enums! {
     #[derive(Default)]
     pub enum Deliver { #[default] Changes, Events, Ordered }
 }
@@ -42,6 +47,9 @@ impl Transport {
         // These may name several hosts, or a socket, which no other URL does.
         if url.starts_with("postgres://") || url.starts_with("postgresql://") {
             return Some(Self::Postgres);
+        }
+        if url.starts_with("amqp://") || url.starts_with("amqps://") {
+            return Some(Self::Amqp);
         }
         match Url::parse(url).ok().filter(Url::has_host)?.scheme() {
             "http" | "https" => Some(Self::Http),
@@ -78,6 +86,7 @@ pub struct Destination {
     pub deliver: Deliver,
     #[serde(default)]
     pub format: Format,
+    pub(super) on_gone: Option<OnGone>,
     pub(super) settle: Option<Span>,
     pub(super) late: Option<Late>,
     pub(super) parent_wait: Option<Span>,
@@ -113,6 +122,15 @@ impl Destination {
 
     pub fn cooldown(&self) -> Duration {
         self.breaker.cooldown.map_or(self.backoff().max.min(Duration::from_secs(5)), |span| span.0)
+    }
+
+    /// Standard Webhooks says to stop. A handler that was written for a provider may mean only one
+    /// object.
+    pub fn on_gone(&self) -> OnGone {
+        self.on_gone.unwrap_or(match self.format {
+            Format::Hookrail => OnGone::Pause,
+            Format::Provider => OnGone::Retry,
+        })
     }
 
     pub fn own_secret(&self) -> Option<&Secret> {

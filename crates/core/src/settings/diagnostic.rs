@@ -1,5 +1,7 @@
 //! What is wrong with a settings file, and where.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fmt;
 
 use itertools::Itertools;
@@ -12,6 +14,8 @@ crate::enums! {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnostic {
     pub severity: Severity,
+    /// The included file that it is in, as the pattern found it.
+    pub file: Option<String>,
     /// The line of the key or, if the file does not have it, of the nearest table around it.
     pub line: usize,
     pub key: String,
@@ -25,36 +29,68 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Collects problems, and finds their lines.
+/// The text of the settings file, or of one that it includes.
+pub(super) struct File {
+    /// `None` for the first.
+    pub name: Option<String>,
+    text: String,
+    /// Only a file with a problem needs it.
+    document: OnceCell<Place>,
+}
+
+/// Collects problems, and finds their files and lines.
 pub(super) struct Report<'a> {
-    text: &'a str,
-    document: DeValue<'a>,
+    main: &'a File,
+    /// The included file that has a section's entry.
+    pub origins: HashMap<(String, String), &'a File>,
     pub problems: Vec<Diagnostic>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(text: &'a str) -> Self {
-        let document = DeValue::Table(DeTable::parse_recoverable(text).0.into_inner());
-        Self { text, document, problems: Vec::new() }
+    pub fn new(main: &'a File) -> Self {
+        Self { main, origins: HashMap::new(), problems: Vec::new() }
     }
 
     pub fn error(&mut self, path: &[&str], message: impl Into<String>) {
-        self.add(Severity::Error, path, message.into());
+        self.error_in(self.file_of(path), path, message);
+    }
+
+    pub fn error_in(&mut self, file: &File, path: &[&str], message: impl Into<String>) {
+        self.problems.push(file.problem(Severity::Error, path, message.into()));
     }
 
     pub fn warn(&mut self, path: &[&str], message: impl Into<String>) {
-        self.add(Severity::Warning, path, message.into());
+        self.problems.push(self.file_of(path).problem(Severity::Warning, path, message.into()));
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().any(|problem| problem.severity == Severity::Error)
+    }
+
+    pub fn file_of(&self, path: &[&str]) -> &'a File {
+        let [section, name, ..] = *path else { return self.main };
+        self.origins.get(&(section.into(), name.into())).copied().unwrap_or(self.main)
+    }
+}
+
+impl File {
+    pub fn new(name: Option<String>, text: String) -> Self {
+        Self { name, text, document: OnceCell::new() }
     }
 
     /// The message names no text of the line, which may hold a secret.
-    pub fn syntax_error(&mut self, error: &toml::de::Error) {
+    pub fn parse(&self) -> Result<toml::Table, Diagnostic> {
+        let error = match self.text.parse() {
+            Ok(document) => return Ok(document),
+            Err(error) => error,
+        };
         // One slip makes several errors, and the parser's first is not always the earliest.
-        let all = DeTable::parse_recoverable(self.text).1;
+        let all = DeTable::parse_recoverable(&self.text).1;
         let error = all
             .iter()
             .filter(|error| error.span().is_some())
             .min_by_key(|error| error.span().map(|span| span.start))
-            .unwrap_or(error);
+            .unwrap_or(&error);
         let line = self.line_at(error.span().map_or(0, |span| span.start));
         let message = match self.text.lines().nth(line - 1).unwrap_or_default() {
             text if text.contains('\u{a0}') => {
@@ -65,50 +101,60 @@ impl<'a> Report<'a> {
             }
             _ => format!("this is not valid TOML: {}", error.message()),
         };
-        self.problems.push(Diagnostic {
-            severity: Severity::Error,
-            line,
-            key: String::new(),
-            message,
-        });
+        Err(Diagnostic { line, ..self.problem(Severity::Error, &[], message) })
     }
 
-    pub fn has_errors(&self) -> bool {
-        self.problems.iter().any(|problem| problem.severity == Severity::Error)
-    }
-
-    fn add(&mut self, severity: Severity, path: &[&str], message: String) {
+    fn problem(&self, severity: Severity, path: &[&str], message: String) -> Diagnostic {
         let bare = |step: &str| step.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let key = path
             .iter()
             .map(|step| if bare(step) { (*step).to_owned() } else { format!("{step:?}") })
             .join(".");
-        self.problems.push(Diagnostic { severity, line: self.line_of(path), key, message });
+        Diagnostic { severity, file: self.name.clone(), line: self.line_of(path), key, message }
     }
 
     fn line_of(&self, path: &[&str]) -> usize {
-        let (mut at, mut offset) = (&self.document, 0);
+        let document = self.document.get_or_init(|| Place::of_document(&self.text));
+        let (mut at, mut offset) = (document, 0);
         for step in path {
-            let found = match at {
-                DeValue::Table(table) => table
-                    .iter()
-                    .find(|(key, _)| key.get_ref() == step)
-                    .map(|(key, value)| (key.span(), value)),
-                DeValue::Array(items) => step
-                    .parse()
-                    .ok()
-                    .and_then(|index: usize| items.get(index))
-                    .map(|item| (item.span(), item)),
-                _ => None,
-            };
-            let Some((span, value)) = found else { break };
-            (at, offset) = (value.get_ref(), span.start);
+            let Some(inner) = at.inner.get(*step) else { break };
+            (at, offset) = (inner, inner.offset);
         }
         self.line_at(offset)
     }
 
     fn line_at(&self, offset: usize) -> usize {
         1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    }
+}
+
+/// Where a key or an item begins, and where those within it do.
+struct Place {
+    offset: usize,
+    inner: HashMap<String, Place>,
+}
+
+impl Place {
+    fn of_document(text: &str) -> Self {
+        Self::of(0, &DeValue::Table(DeTable::parse_recoverable(text).0.into_inner()))
+    }
+
+    fn of(offset: usize, value: &DeValue<'_>) -> Self {
+        let inner = match value {
+            DeValue::Table(table) => table
+                .iter()
+                .map(|(key, it)| {
+                    (key.get_ref().to_string(), Self::of(key.span().start, it.get_ref()))
+                })
+                .collect(),
+            DeValue::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, it)| (index.to_string(), Self::of(it.span().start, it.get_ref())))
+                .collect(),
+            _ => HashMap::new(),
+        };
+        Self { offset, inner }
     }
 }
 

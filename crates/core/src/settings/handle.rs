@@ -18,8 +18,8 @@ impl<T> Live<T> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn set(&self, value: T) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(value);
+    fn set(&self, value: impl Into<Arc<T>>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = value.into();
     }
 }
 
@@ -30,19 +30,34 @@ impl<T> Clone for Live<T> {
 }
 
 /// Makes a derived value from new settings, and gives what puts it in place.
-type Maker = Box<dyn Fn(&Settings, &dyn SecretReader) -> Result<Box<dyn FnOnce()>, String> + Send>;
+type Maker = Box<dyn Fn(&Settings, &dyn SecretReader) -> Result<Step, String> + Send>;
+type Step = Box<dyn FnOnce() + Send>;
+
+/// Settings from which everything has been made, and which are not in use yet.
+#[must_use]
+pub struct Replacement(Vec<Step>);
+
+impl Replacement {
+    pub fn apply(self) {
+        self.0.into_iter().for_each(|put_in_place| put_in_place());
+    }
+}
 
 /// The present settings, and all that is made from them.
 #[derive(Clone)]
 pub struct SettingsHandle {
     settings: Live<Settings>,
-    secrets: Arc<dyn SecretReader>,
+    secrets: Live<Arc<dyn SecretReader>>,
     makers: Arc<Mutex<Vec<Maker>>>,
 }
 
 impl SettingsHandle {
     pub fn new(settings: Arc<Settings>, secrets: Arc<dyn SecretReader>) -> Self {
-        Self { settings: Live::fixed(settings), secrets, makers: Arc::default() }
+        Self {
+            settings: Live::fixed(settings),
+            secrets: Live::fixed(secrets),
+            makers: Arc::default(),
+        }
     }
 
     pub fn current(&self) -> Arc<Settings> {
@@ -53,8 +68,8 @@ impl SettingsHandle {
         self.settings.clone()
     }
 
-    pub fn secrets(&self) -> &dyn SecretReader {
-        &*self.secrets
+    pub fn secrets(&self) -> Arc<dyn SecretReader> {
+        Arc::clone(&self.secrets.current())
     }
 
     /// A value that is made from the settings now, and again whenever they are replaced: one that
@@ -64,7 +79,7 @@ impl SettingsHandle {
         make: impl Fn(&Settings, &dyn SecretReader) -> Result<T, E> + Send + 'static,
     ) -> Result<Live<T>, E> {
         let mut makers = self.makers.lock().unwrap_or_else(PoisonError::into_inner);
-        let live = Live::fixed(make(&self.current(), self.secrets())?);
+        let live = Live::fixed(make(&self.current(), &*self.secrets())?);
         let follower = live.clone();
         makers.push(Box::new(move |settings, secrets| {
             let value = make(settings, secrets).map_err(|error| error.to_string())?;
@@ -77,12 +92,24 @@ impl SettingsHandle {
     /// Replaces the settings and every derived value, or none of them if one cannot be made.
     /// Listeners, pools and the broker's queues stay as they were started.
     pub fn replace(&self, settings: Settings) -> Result<(), String> {
+        self.prepare(settings.into(), self.secrets()).map(Replacement::apply)
+    }
+
+    /// The first half of that, which may fail, with secrets that have been read anew.
+    pub fn prepare(
+        &self,
+        settings: Arc<Settings>,
+        secrets: Arc<dyn SecretReader>,
+    ) -> Result<Replacement, String> {
         let makers = self.makers.lock().unwrap_or_else(PoisonError::into_inner);
-        let made: Result<Vec<_>, _> =
-            makers.iter().map(|make| make(&settings, self.secrets())).collect();
-        made?.into_iter().for_each(|put_in_place| put_in_place());
-        self.settings.set(settings);
-        Ok(())
+        let mut steps: Vec<_> =
+            makers.iter().map(|make| make(&settings, &*secrets)).collect::<Result<_, _>>()?;
+        let handle = self.clone();
+        steps.push(Box::new(move || {
+            handle.secrets.set(secrets);
+            handle.settings.set(settings);
+        }));
+        Ok(Replacement(steps))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads a settings file. Each section is read by itself, so that one run shows several mistakes.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -7,16 +8,17 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use toml::{Table, Value};
 
-use super::diagnostic::Report;
+use super::diagnostic::{File, Report};
 use super::source::RULE_KEYS;
 use super::{
-    Deliver, Destination, Diagnostic, Format, Needs, SecretReader, Settings, Source, check, merge,
-    suggest,
+    Deliver, Destination, Diagnostic, Format, Needs, SecretReader, Settings, Source, check,
+    include, merge, suggest,
 };
 use crate::presets::Preset;
 use crate::rules::Handler;
 
-const SECTIONS: [&str; 10] = [
+const SECTIONS: [&str; 11] = [
+    "include",
     "database",
     "broker",
     "gateway",
@@ -33,25 +35,31 @@ const SECTIONS: [&str; 10] = [
 pub struct Loaded {
     /// `None` if any problem is an error.
     pub settings: Option<Settings>,
-    /// In the order of their lines.
+    /// In the order of their files and lines.
     pub problems: Vec<Diagnostic>,
 }
 
-/// Reads and checks the text of a settings file, and the secrets that `needs` names.
+/// Reads and checks the text of a settings file, the files that it includes, and the secrets that
+/// `needs` names.
 pub fn load(text: &str, needs: Needs, reader: &dyn SecretReader) -> Loaded {
-    let mut report = Report::new(text);
-    let mut settings = Settings::default();
-    match text.parse::<Table>() {
-        Ok(document) => document
-            .into_iter()
-            .for_each(|(name, value)| section(&mut settings, &name, value, &mut report)),
-        Err(error) => report.syntax_error(&error),
+    let (main, included) = (File::new(None, text.into()), OnceCell::new());
+    let (mut report, mut settings) = (Report::new(&main), Settings::default());
+    let mut document = main.parse().unwrap_or_else(|problem| {
+        report.problems.push(problem);
+        Table::new()
+    });
+    let patterns = document.remove("include");
+    for file in included.get_or_init(|| include::read(patterns, reader, &mut report)) {
+        include::add(&mut document, file, &mut report);
     }
+    document
+        .into_iter()
+        .for_each(|(name, value)| section(&mut settings, &name, value, &mut report));
     // With a section missing, the checks across sections would report what is not wrong.
     if !report.has_errors() {
         check::settings(&settings, needs, reader, &mut report);
     }
-    report.problems.sort_by_key(|problem| problem.line);
+    report.problems.sort_by_key(|problem| (problem.file.clone(), problem.line));
     Loaded { settings: (!report.has_errors()).then_some(settings), problems: report.problems }
 }
 
@@ -170,7 +178,7 @@ fn in_plain_words(advice: String) -> String {
         }
         (Some(said), _) => format!("{said} a table"),
         (_, "u16") => format!("{said} a number from 0 to 65535"),
-        (_, "u32" | "i64") => format!("{said} a whole number"),
+        (_, "u32" | "u64" | "i64") => format!("{said} a whole number"),
         (_, "sequence") => format!("{said} list"),
         (_, "map") => format!("{said} table"),
         _ => advice,

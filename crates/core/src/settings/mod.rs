@@ -5,6 +5,7 @@ mod destination;
 mod diagnostic;
 mod forward;
 mod handle;
+mod include;
 mod load;
 mod merge;
 mod operators;
@@ -15,10 +16,12 @@ mod units;
 
 use indexmap::IndexMap;
 
-pub use self::destination::{Breaker, Deliver, Destination, Format, Late, OnDead, Transport};
+pub use self::destination::{
+    Breaker, Deliver, Destination, Format, Late, OnDead, OnGone, Transport,
+};
 pub use self::diagnostic::{Diagnostic, Severity, suggest};
 pub use self::forward::{Change, Forward};
-pub use self::handle::{Live, SettingsHandle};
+pub use self::handle::{Live, Replacement, SettingsHandle};
 pub use self::load::{Loaded, load};
 pub use self::operators::{Channel, ChannelFormat, Oidc};
 pub use self::secret::{Secret, SecretReader};

@@ -6,10 +6,22 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Value;
 
-/// The outside world, as far as secrets need it.
+use super::Transport;
+
+/// The outside world, as far as the settings need it.
 pub trait SecretReader: Send + Sync {
     fn env(&self, name: &str) -> Option<String>;
     fn file(&self, path: &str) -> io::Result<String>;
+
+    /// The files that a pattern of `include` matches, as [`file`](Self::file) takes them.
+    fn matching(&self, _pattern: &str) -> io::Result<Vec<String>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// What the driver of a database or a broker finds wrong with a URL.
+    fn check_url(&self, _transport: Transport, _url: &str) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

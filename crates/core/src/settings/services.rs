@@ -45,6 +45,9 @@ pub struct Gateway {
     pub drain: Span,
     /// How many bytes of large bodies are held at once.
     pub body_memory: Size,
+    /// Whether a delivery that PostgreSQL cannot take waits in RabbitMQ, and how many messages may.
+    pub spool: bool,
+    pub spool_limit: u64,
     /// Under which providers reach `listen`, and people `ops_listen`.
     pub public_url: Option<String>,
     pub dashboard_url: Option<String>,
@@ -57,6 +60,8 @@ impl Default for Gateway {
             ops_listen: loopback(9090),
             drain: Span::seconds(5),
             body_memory: Size(64 << 20),
+            spool: false,
+            spool_limit: 1_000_000,
             public_url: None,
             dashboard_url: None,
         }

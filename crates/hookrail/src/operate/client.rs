@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use super::options::Pages;
 use crate::config::{Config, Invalid};
-use crate::http::{client_for, url_of};
+use crate::http::{self, url_of};
 use crate::terminal::plain;
 
 /// Above the longest call, a bulk retry.
@@ -41,7 +41,7 @@ impl Client {
             .context("HOOKRAIL_TOKEN has a control character in it")?;
         bearer.set_sensitive(true);
         let base = base_url(&variable("HOOKRAIL_URL").map_or_else(|| ops_listen(config), Ok)?)?;
-        let http = client_for(&base)
+        let http = http::client()?
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             .timeout(TIMEOUT);
         Ok(Self { http: http.build()?, base })

@@ -7,15 +7,27 @@ use hookrail_store::gauges::Gauges;
 use jiff::Timestamp;
 use prometheus::{GaugeVec, Registry, Result, register_gauge_vec_with_registry};
 
-/// `None` if the database did not answer. Its figures are then absent, not stale.
-pub fn export(stored: Option<&Gauges>, settings: &Settings) -> Result<Registry> {
+/// `stored` is `None` if the database did not answer. Its figures are then absent, not stale.
+pub fn export(
+    takes_writes: bool,
+    stored: Option<&Gauges>,
+    settings: &Settings,
+) -> Result<Registry> {
     let registry = Registry::new();
-    let up =
-        gauge(&registry, "hookrail_database_up", "1 if PostgreSQL answered this scrape.", &[])?;
-    up.with_label_values::<&str>(&[]).set(stored.is_some().into());
+    let up = gauge(
+        &registry,
+        "hookrail_database_up",
+        "1 if PostgreSQL answered this scrape, and took a write.",
+        &[],
+    )?;
+    up.with_label_values::<&str>(&[]).set((takes_writes && stored.is_some()).into());
     if let Some(stored) = stored {
         let workers = gauge(&registry, "hookrail_workers", "Workers that are running.", &[])?;
         workers.with_label_values::<&str>(&[]).set(stored.workers as f64);
+        let help = "Deliveries that have left the spool, and cannot be stored.";
+        let count = stored.unstored.as_ref().map_or(0, |unstored| unstored.count);
+        let unstored = gauge(&registry, "hookrail_spool_unstored", help, &[])?;
+        unstored.with_label_values::<&str>(&[]).set(count as f64);
         sources(&registry, stored, settings)?;
         fetches(&registry, stored, settings)?;
         catch_ups(&registry, stored, settings)?;

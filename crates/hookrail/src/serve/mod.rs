@@ -3,25 +3,65 @@
 mod gauges;
 mod narrate;
 mod ops;
+mod record;
+mod reload;
 mod roles;
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use hookrail_core::settings::{Needs, Settings, Span};
-use hookrail_store::{Store, handlers, migrate};
-use tokio::signal::unix::{SignalKind, signal};
+use hookrail_core::enums;
+use hookrail_core::settings::{Destination, Needs, Settings, SettingsHandle, Span};
+use hookrail_store::{Error, Store, migrate};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
+use self::reload::Reloader;
 use crate::config::{Config, Invalid};
 use crate::logs::{self, Format};
 use crate::terminal::print;
 
 /// A migration may have to rewrite a large table.
 const MIGRATION_TIME: Duration = Duration::from_secs(24 * 3600);
+/// How long a gateway with a spool waits for PostgreSQL before it starts without.
+const START_TIME: Duration = Duration::from_secs(3);
+
+enums! {
+    pub enum Role { Gateway, Worker, Dev }
+}
+
+impl Role {
+    fn is_gateway(self) -> bool {
+        self != Self::Worker
+    }
+
+    fn is_worker(self) -> bool {
+        self != Self::Gateway
+    }
+
+    fn needs(self) -> Needs {
+        Needs { inbound: self.is_gateway(), outbound: self.is_worker(), ..Needs::ALL }
+    }
+}
+
+/// What the parts of a running process share.
+struct Process {
+    role: Role,
+    /// As it was at the start.
+    config: Config,
+    handle: SettingsHandle,
+    /// A pool of one, from which the others are made.
+    store: Store,
+    /// `false` if it has started without PostgreSQL.
+    is_registered: bool,
+    metrics: reload::Metrics,
+    stop: CancellationToken,
+}
 
 pub async fn migrate(path: &Path) -> Result<()> {
     match apply_migrations(&Config::load(path, Needs { database: true, ..Needs::NONE })?).await?[..]
@@ -33,79 +73,105 @@ pub async fn migrate(path: &Path) -> Result<()> {
 }
 
 pub async fn gateway(path: &Path, logs: logs::Options) -> Result<()> {
-    let config = Config::load(path, Needs { outbound: false, ..Needs::ALL })?;
+    let (hangups, config) = (hangups()?, Config::load(path, Role::Gateway.needs())?);
     logs.install();
-    let stop = prepare(&config).await?;
-    roles::gateway(&config, &config.handle(), stop).await?.await
+    let process = Process::start(Role::Gateway, config).await?;
+    let gateway = roles::gateway(&process).await?;
+    Reloader::new(&process, path, None).run_during(Some(hangups), gateway).await
 }
 
 pub async fn worker(path: &Path, logs: logs::Options) -> Result<()> {
-    let config = Config::load(path, Needs { inbound: false, ..Needs::ALL })?;
+    let (hangups, config) = (hangups()?, Config::load(path, Role::Worker.needs())?);
     logs.install();
-    let stop = prepare(&config).await?;
-    roles::worker(&config, &config.handle(), None, stop).await?.await
+    let process = Process::start(Role::Worker, config).await?;
+    let worker = roles::worker(&process, None).await?;
+    Reloader::new(&process, path, None).run_during(Some(hangups), worker).await
 }
 
 pub async fn dev(path: &Path, stand_in: bool) -> Result<()> {
-    let mut config = Config::load(path, Needs::ALL)?;
+    // At a terminal the signal means that it was closed, and must end the process.
+    let hangups = (!std::io::stdout().is_terminal()).then(hangups).transpose()?;
+    let mut config = Config::load(path, Role::Dev.needs())?;
     logs::Options { log_level: LevelFilter::WARN, log_format: Format::Text }.install();
-    let settings = Arc::make_mut(&mut config.settings);
-    // No load balancer has to notice that it is going.
-    settings.gateway.drain = Span(Duration::ZERO);
-    if stand_in || settings.destinations.is_empty() {
-        narrate::add_stand_in(settings)?;
-    }
+    let has_stand_in = stand_in || config.settings.destinations.is_empty();
+    let development = Development { stand_in: has_stand_in.then(narrate::stand_in).transpose()? };
+    development.adjust(Arc::make_mut(&mut config.settings)).map_err(|problem| anyhow!(problem))?;
     apply_migrations(&config).await?;
-    let stop = prepare(&config).await?;
-    let handle = config.handle();
-    let worker =
-        roles::worker(&config, &handle, Some(Arc::new(narrate::report)), stop.clone()).await?;
-    let gateway = roles::gateway(&config, &handle, stop).await?;
-    narrate::welcome(&config.settings);
-    tokio::try_join!(gateway, worker).map(drop)
+    let process = Process::start(Role::Dev, config).await?;
+    let worker = roles::worker(&process, Some(Arc::new(narrate::report))).await?;
+    let gateway = roles::gateway(&process).await?;
+    narrate::welcome(&process.config.settings);
+    let both = async { tokio::try_join!(gateway, worker).map(drop) };
+    Reloader::new(&process, path, Some(development)).run_during(hangups, both).await
 }
 
-/// A pool of its own.
-fn store(config: &Config, connections: usize) -> Result<Store> {
+/// How `dev` departs from the file.
+#[derive(Clone)]
+struct Development {
+    stand_in: Option<Destination>,
+}
+
+impl Development {
+    fn adjust(&self, settings: &mut Settings) -> Result<(), &'static str> {
+        // No load balancer has to notice that it is going.
+        settings.gateway.drain = Span(Duration::ZERO);
+        match self.stand_in.clone().and_then(|it| settings.destinations.insert("dev".into(), it)) {
+            Some(_) => Err("the stand-in is named `dev`, and so is a destination; rename that one"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Process {
+    /// Makes sure of the database, and stores the rules in it.
+    async fn start(role: Role, config: Config) -> Result<Self> {
+        let (store, settings) = (connect(&config)?, &config.settings);
+        let can_spool = role == Role::Gateway && settings.gateway.spool;
+        let patience = if can_spool { START_TIME } else { Duration::MAX };
+        let prepared = async {
+            migrate::require_current(&store).await?;
+            record::register(&store, settings, false).await
+        };
+        let is_registered =
+            match timeout(patience, prepared).await.unwrap_or(Err(Error::Timeout(patience))) {
+                Ok(()) => true,
+                Err(error @ (Error::Url(_) | Error::Schema(_))) => return Err(error.into()),
+                Err(error) if !can_spool => return Err(with_advice(error)),
+                Err(error) => {
+                    tracing::warn!("{error}; deliveries go to the spool until it is back");
+                    false
+                }
+            };
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (handle, metrics) = (config.handle(), reload::Metrics::new()?);
+        Ok(Self { role, config, handle, store, is_registered, metrics, stop: stop_on_signal()? })
+    }
+}
+
+fn connect(config: &Config) -> Result<Store> {
     let database = &config.settings.database;
-    Ok(Store::new(&config.reveal(&database.url)?, connections, database.timeout.0)
+    Ok(Store::new(&config.reveal(&database.url)?, 1, database.timeout.0)
         .map_err(Invalid::because)?)
 }
 
-async fn reach(config: &Config) -> Result<Store> {
-    let store = store(config, 1)?;
-    store.ping().await.map_err(|error| {
-        anyhow!("{error}; check that it runs, and that `database.url` is right")
-    })?;
-    Ok(store)
+fn with_advice(error: Error) -> anyhow::Error {
+    match error {
+        Error::Unreachable(_) | Error::Timeout(_) => {
+            anyhow!("{error}; check that it runs, and that `database.url` is right")
+        }
+        _ => error.into(),
+    }
 }
 
 async fn apply_migrations(config: &Config) -> Result<Vec<&'static str>> {
-    reach(config).await?;
+    connect(config)?.ping().await.map_err(with_advice)?;
     let patient = Store::new(&config.reveal(&config.settings.database.url)?, 1, MIGRATION_TIME)?;
     Ok(migrate::migrate(&patient).await?)
 }
 
-/// Makes sure of the database, stores the rules in it, and gives the token that a signal cancels.
-async fn prepare(config: &Config) -> Result<CancellationToken> {
-    let (store, settings): (_, &Settings) = (reach(config).await?, &config.settings);
-    migrate::require_current(&store).await?;
-    handlers::register(&store, settings).await?;
-    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    for handlers::Reordered { source, kind, earlier_version } in
-        handlers::reordered(&store, settings).await?
-    {
-        tracing::warn!(
-            source,
-            kind,
-            earlier_version,
-            "the rules have changed so that stored positions no longer compare with new ones; \
-             rebuild the source with \
-             `hookrail replay --source {source} --rebuild --reason …`; this is said until a \
-             rebuild skips no entity"
-        );
-    }
-    stop_on_signal()
+/// From now on the signal does not end the process.
+fn hangups() -> std::io::Result<Signal> {
+    signal(SignalKind::hangup())
 }
 
 /// The first signal begins a graceful stop, and a second ends the process.

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::StreamExt;
 use hookrail_core::enums::{EffectStatus, EffectType};
 use hookrail_core::forward::Remark;
-use hookrail_core::settings::Settings;
+use hookrail_core::settings::{Destination, Settings};
 use hookrail_worker::Report;
 use uuid::Uuid;
 
@@ -17,7 +17,7 @@ use crate::http::url_of;
 use crate::terminal::{plain, print};
 
 /// Adds a destination that takes every effect, so that there are effects to show.
-pub fn add_stand_in(settings: &mut Settings) -> Result<()> {
+pub fn stand_in() -> Result<Destination> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let secret = format!(
         "whsec_{}",
@@ -25,18 +25,13 @@ pub fn add_stand_in(settings: &mut Settings) -> Result<()> {
     );
     let destination =
         serde_json::json!({ "url": url_of(listener.local_addr()?), "secret": secret });
-    let replaced = settings.destinations.insert("dev".into(), serde_json::from_value(destination)?);
-    anyhow::ensure!(
-        replaced.is_none(),
-        "the stand-in is named `dev`, and so is a destination; rename that one"
-    );
     let accept = async |body: web::Payload| {
         body.count().await;
         HttpResponse::NoContent().finish()
     };
     let app = move || App::new().default_service(web::to(accept));
     tokio::spawn(HttpServer::new(app).workers(1).disable_signals().listen(listener)?.run());
-    Ok(())
+    Ok(serde_json::from_value(destination)?)
 }
 
 pub fn welcome(settings: &Settings) {

@@ -1,6 +1,7 @@
 //! The listener for operators and their tools: health, metrics and, on a gateway, the admin routes.
 
 use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
@@ -10,7 +11,8 @@ use anyhow::Result;
 use hookrail_admin::Admin;
 use hookrail_core::settings::SettingsHandle;
 use hookrail_gateway::{HttpError, KEEP_ALIVE};
-use hookrail_store::Store;
+use hookrail_spool::Spool;
+use hookrail_store::{Store, probe};
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Ops {
     pub registry: Registry,
     pub store: Store,
+    pub spool: Arc<Spool>,
     pub gateway: Option<(Admin, SettingsHandle)>,
     pub stop: CancellationToken,
 }
@@ -62,29 +65,34 @@ impl Ops {
     }
 }
 
-/// The broker is no part of it: without one, everything still works, only later.
+/// A gateway is ready while it has somewhere to put a delivery. The broker is no other part of it:
+/// without one, everything still works, only later.
 async fn ready(ops: Data<Ops>) -> Result<&'static str, HttpError> {
     if ops.stop.is_cancelled() {
         return Err(HttpError::unavailable("it is stopping"));
     }
-    match timeout(PATIENCE, ops.store.ping()).await {
-        Ok(Ok(())) => Ok("ready\n"),
-        _ => Err(HttpError::unavailable("PostgreSQL cannot be reached")),
+    if ops.spool.status().closed.is_none() || takes_writes(&ops.store).await {
+        return Ok("ready\n");
     }
+    Err(HttpError::unavailable("PostgreSQL cannot be reached, or takes no writes"))
+}
+
+async fn takes_writes(store: &Store) -> bool {
+    matches!(timeout(PATIENCE, probe::write(store)).await, Ok(Ok(())))
 }
 
 async fn metrics(ops: Data<Ops>) -> Result<HttpResponse, HttpError> {
     let failed = |error: prometheus::Error| {
         HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     };
+    ops.spool.measure();
     let mut families = ops.registry.gather();
     if let Some((_, settings)) = &ops.gateway {
-        let stored = timeout(PATIENCE, hookrail_store::gauges::read(&ops.store))
-            .await
-            .ok()
-            .and_then(Result::ok);
-        families
-            .extend(gauges::export(stored.as_ref(), &settings.current()).map_err(failed)?.gather());
+        let read = timeout(PATIENCE, hookrail_store::gauges::read(&ops.store));
+        let (is_up, stored) = tokio::join!(takes_writes(&ops.store), read);
+        let stored = stored.ok().and_then(Result::ok);
+        let whole = gauges::export(is_up, stored.as_ref(), &settings.current());
+        families.extend(whole.map_err(failed)?.gather());
     }
     Ok(HttpResponse::Ok()
         .content_type(TEXT_FORMAT)

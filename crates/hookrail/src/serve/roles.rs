@@ -2,19 +2,20 @@
 //! otherwise gives the service, which runs until it is stopped.
 
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use hookrail_admin::Admin;
 use hookrail_broker::Broker;
-use hookrail_core::settings::SettingsHandle;
 use hookrail_gateway::{Server, Services};
+use hookrail_spool::Spool;
+use hookrail_store::failures::TaskFailures;
 use hookrail_store::{Store, handlers};
 use hookrail_worker::{Observer, Worker};
 use prometheus::Registry;
-use tokio_util::sync::CancellationToken;
 
+use super::Process;
 use super::ops::Ops;
-use super::store;
 use crate::config::{Config, Invalid};
 
 /// Each purpose has a pool of its own, so that neither a slow search nor a scrape can hold up
@@ -23,27 +24,26 @@ const ADMIN_CONNECTIONS: usize = 4;
 const BACKGROUND_CONNECTIONS: usize = 2;
 const OPS_CONNECTIONS: usize = 2;
 
-pub async fn gateway(
-    config: &Config,
-    handle: &SettingsHandle,
-    stop: CancellationToken,
-) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let (settings, registry) = (&config.settings, registry()?);
-    let background = store(config, BACKGROUND_CONNECTIONS)?;
-    let services = Services {
-        ingest: store(config, hookrail_gateway::CONNECTIONS)?,
-        background: background.clone(),
-        broker: broker(config, &background)?,
-        metrics: hookrail_gateway::Metrics::new(&registry)?,
-    };
-    let gateway = Server::new(handle, services).map_err(Invalid::because)?;
-    let admin =
-        Admin::following(handle, store(config, ADMIN_CONNECTIONS)?).map_err(Invalid::because)?;
+pub async fn gateway(process: &Process) -> Result<impl Future<Output = Result<()>> + use<>> {
+    let Process { config, handle, store, stop, .. } = process;
+    let (settings, registry, stop) = (&config.settings, registry(process)?, stop.clone());
+    let background = store.with_own_pool(BACKGROUND_CONNECTIONS)?;
+    let (broker, metrics) =
+        (broker(config, &background)?, hookrail_gateway::Metrics::new(&registry)?);
+    let spool = spool(process, &broker, &registry, &metrics.failures, true)?;
+    let ingest = store.with_own_pool(hookrail_gateway::CONNECTIONS)?;
+    let gateway = Server::new(handle, Services { ingest, background, broker, metrics });
+    let gateway = gateway.map_err(Invalid::because)?.with_spool(spool.clone());
+    let admin = Admin::following(handle, store.with_own_pool(ADMIN_CONNECTIONS)?);
+    let admin = admin.map_err(Invalid::because)?.with_spool(spool.clone());
     admin.register(&registry)?;
-    handlers::mark_served(&background, settings).await?;
+    if process.is_registered {
+        handlers::mark_served(store, settings).await?;
+    }
     let ops = Ops {
         registry,
-        store: store(config, OPS_CONNECTIONS)?,
+        store: store.with_own_pool(OPS_CONNECTIONS)?,
+        spool: spool.clone(),
         gateway: Some((admin.clone(), handle.clone())),
         stop: stop.clone(),
     };
@@ -51,6 +51,7 @@ pub async fn gateway(
     let ops_listener = listen(settings.gateway.ops_listen, "gateway.ops_listen")?;
     tracing::info!(listen = %listener.local_addr()?, ops_listen = %ops_listener.local_addr()?, "the gateway is running");
     Ok(ops.serve_during(ops_listener, async move {
+        let _spooling = spool.start();
         let watching = stop.child_token();
         let serving = async {
             let _ends_the_watch = watching.clone().drop_guard();
@@ -61,21 +62,36 @@ pub async fn gateway(
 }
 
 pub async fn worker(
-    config: &Config,
-    handle: &SettingsHandle,
+    process: &Process,
     observer: Option<Observer>,
-    stop: CancellationToken,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let (settings, registry) = (&config.settings, registry()?);
+    let Process { config, handle, store, stop, .. } = process;
+    let (settings, registry, stop) = (&config.settings, registry(process)?, stop.clone());
     let ops_listener = listen(settings.worker.ops_listen, "worker.ops_listen")?;
-    let pool = store(config, Worker::connections(settings))?;
+    let pool = store.with_own_pool(Worker::connections(settings))?;
     let (broker, metrics) =
         (broker(config, &pool)?, hookrail_worker::Metrics::new(&registry, settings)?);
+    let spool = spool(process, &broker, &registry, &metrics.failures, false)?;
     let worker = Worker::new(handle.clone(), pool, broker, metrics, observer, stop.clone()).await;
     let worker = worker.map_err(|error| anyhow!("{error}"))?;
-    let ops = Ops { registry, store: store(config, 1)?, gateway: None, stop };
+    let ops =
+        Ops { registry, store: store.with_own_pool(1)?, spool: spool.clone(), gateway: None, stop };
     tracing::info!(ops_listen = %ops_listener.local_addr()?, "the worker is running");
-    Ok(ops.serve_during(ops_listener, async { Ok(worker.run().await?) }))
+    Ok(ops.serve_during(ops_listener, async move {
+        let _draining = spool.start();
+        Ok(worker.run().await?)
+    }))
+}
+
+fn spool(
+    Process { handle, store, .. }: &Process,
+    broker: &Broker,
+    registry: &Registry,
+    failures: &TaskFailures,
+    fills: bool,
+) -> Result<Arc<Spool>> {
+    let store = store.with_own_pool(hookrail_spool::CONNECTIONS)?;
+    Ok(Spool::new(handle.live(), broker.clone(), store, registry, failures.clone(), fills)?)
 }
 
 fn broker(config: &Config, store: &Store) -> Result<Broker> {
@@ -84,8 +100,9 @@ fn broker(config: &Config, store: &Store) -> Result<Broker> {
         .map_err(Invalid::because)?)
 }
 
-fn registry() -> Result<Registry> {
+fn registry(process: &Process) -> Result<Registry> {
     let registry = Registry::new();
+    process.metrics.register(&registry)?;
     #[cfg(target_os = "linux")]
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::new(
         std::process::id() as i32,

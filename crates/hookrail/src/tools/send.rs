@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use reqwest::Url;
 
 use crate::config::{Config, Invalid};
-use crate::http::{client_for, url_of};
+use crate::http::{self, url_of};
 use crate::terminal::{plain, print};
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub async fn run(path: &Path, options: Options) -> Result<ExitCode> {
         request.query
     ))
     .map_err(|_| Invalid(format!("--url: write it like http://127.0.0.1:8080, not {base:?}")))?;
-    let mut post = client_for(&url).build()?.post(url);
+    let mut post = http::client()?.build()?.post(url);
     for (name, value) in request.headers.iter() {
         post = post.header(name, value);
     }

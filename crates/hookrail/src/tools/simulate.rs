@@ -12,7 +12,8 @@ use hookrail_core::settings::{Destination, Needs, Span};
 use hookrail_core::simulate::{self, EntityOrders, FinalEntity, Forwarded, Row, Run, Trial};
 use jiff::Timestamp;
 
-use crate::config::{Config, Invalid, read_text};
+use crate::config::{Config, Invalid};
+use crate::files::read_text;
 use crate::terminal::{plain, print, table};
 
 #[derive(Args)]

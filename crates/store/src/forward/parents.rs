@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hookrail_core::event::Subject;
-use hookrail_core::lane::{Awaited, Parent, ParentStatus, Pick};
+use hookrail_core::lane::{Awaited, Parent, ParentStatus};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -45,7 +45,7 @@ pub(crate) async fn await_parents(
     let statuses = statuses(tx, destination, families.unique().collect()).await?;
     let status = |subject: &Subject| statuses.get(subject).copied().unwrap_or_default();
 
-    let mut notes = Vec::new();
+    let (mut notes, mut needed) = (Vec::new(), Vec::new());
     for one in children {
         let is_first = !status(&one.subject).is_accepted;
         let holds_up = |parent: &Parent| match status(&parent.subject) {
@@ -54,6 +54,9 @@ pub(crate) async fn await_parents(
         };
         let awaited = one.lane.await_parents(holds_up, longest, clock);
         notes.extend(awaited.note().map(|note| NoteRow { subject: one.subject, note }));
+        if !one.is_bulk {
+            needed.extend(one.lane.queue.parent_wait.parents.iter().map(|parent| parent.subject));
+        }
         match awaited {
             Awaited::Nothing | Awaited::Waiting(None) => {}
             Awaited::Waiting(Some(until)) => {
@@ -66,6 +69,9 @@ pub(crate) async fn await_parents(
             Awaited::GaveUp(_) => waits.gave_up += 1,
         }
     }
+    // The exchange finds its own lanes by where their rows lie, which a write would change.
+    needed.retain(|parent| locked.lanes.iter().all(|own| own.subject != *parent));
+    promote(tx, destination, needed).await?;
     if !notes.is_empty() {
         let sql = "
             update effects as f set parents_note = new.note
@@ -79,13 +85,27 @@ pub(crate) async fn await_parents(
     Ok(waits)
 }
 
+/// A parent that live traffic waits for yields no longer.
+async fn promote(tx: &mut Tx, destination: &str, parents: Vec<Subject>) -> Result<()> {
+    let sql = "
+        update lanes set is_bulk = false where ctid = any(array(
+            select lane.ctid from unnest($2) as parent (subject) cross join lateral (
+                select ctid from lanes
+                where subject = parent.subject and destination = $1 and is_bulk is true
+                for update skip locked) as lane))";
+    if !parents.is_empty() {
+        tx.run(sql, Params::new().one(destination).all(parents)).await?;
+    }
+    Ok(())
+}
+
 /// After the exchange has stored its own lanes, which may be among these.
 pub(crate) async fn hurry(tx: &mut Tx, destination: &str, waits: &ParentWaits) -> Result<()> {
     if waits.hurried.is_empty() {
         return Ok(());
     }
     let subjects: Vec<_> = waits.hurried.keys().copied().collect();
-    let mut locked = LockedLanes::lock(tx, destination, &subjects, 0, Pick::Oldest).await?;
+    let mut locked = LockedLanes::lock(tx, destination, &subjects).await?;
     for one in &mut locked.lanes {
         if let Some(until) = waits.hurried.get(&one.subject) {
             one.lane.hurry(*until, locked.clock);

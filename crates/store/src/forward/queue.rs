@@ -35,6 +35,7 @@ pub struct NewEntry {
 /// What a step asks of a lane beyond its effects.
 #[derive(Debug, Clone, Default)]
 pub struct NewLane {
+    pub source: String,
     /// At an ordered destination: how soon to look at it, and where it starts if it is new.
     pub order: Option<(Duration, Progress)>,
     pub has_create: bool,
@@ -118,11 +119,16 @@ async fn occurred_at(tx: &mut Tx, entries: &[NewEntry]) -> Result<HashMap<Uuid, 
 
 /// Makes these lanes, or adds to them. A create wakes one that is failing or blocked, whose
 /// effects the application may have refused for lack of it.
-pub async fn open_lanes(tx: &mut Tx, new: &HashMap<(Subject, String), NewLane>) -> Result<()> {
+pub async fn open_lanes(
+    tx: &mut Tx,
+    new: &HashMap<(Subject, String), NewLane>,
+    is_bulk: bool,
+) -> Result<()> {
     batch! {
         struct LaneRow<'a> {
             subject: Subject,
             destination: &'a str,
+            source: &'a str,
             wait: Option<Duration>,
             progress: Option<Bytea>,
             has_create: bool,
@@ -135,6 +141,7 @@ pub async fn open_lanes(tx: &mut Tx, new: &HashMap<(Subject, String), NewLane>) 
     let rows = new.iter().map(|((subject, destination), lane)| LaneRow {
         subject: *subject,
         destination,
+        source: &lane.source,
         wait: lane.order.as_ref().map(|(wait, _)| *wait),
         progress: lane.order.as_ref().and_then(|(_, progress)| lanes::json(progress)),
         has_create: lane.has_create,
@@ -143,12 +150,15 @@ pub async fn open_lanes(tx: &mut Tx, new: &HashMap<(Subject, String), NewLane>) 
     let sql = "
         with opened as (
             insert into lanes as l (
-                subject, destination, state, due_at, order_at, has_new_create, progress, parents)
-            select subject, destination, case when wait > 0 then 'waiting' else 'due' end,
+                subject, destination, source, is_bulk,
+                state, due_at, order_at, has_new_create, progress, parents)
+            select subject, destination, source, $1,
+                   case when wait > 0 then 'waiting' else 'due' end,
                    now() + make_interval(secs => coalesce(wait, 0)),
                    now() + make_interval(secs => wait), has_create, progress, parents
             from $new order by subject, destination
             on conflict (subject, destination) do update set
+                is_bulk = l.is_bulk and excluded.is_bulk,
                 order_at = least(l.order_at, excluded.order_at),
                 has_new_create = l.has_new_create or excluded.has_new_create,
                 progress = coalesce(l.progress, excluded.progress),
@@ -167,7 +177,7 @@ pub async fn open_lanes(tx: &mut Tx, new: &HashMap<(Subject, String), NewLane>) 
                 where stuck.state = 'blocked' and status = 'dead'))
         )
         select destination, array_agg(subject) as subjects from stuck group by destination";
-    for row in tx.rows(sql, Params::new().batch("new", rows)).await? {
+    for row in tx.rows(sql, Params::new().one(is_bulk).batch("new", rows)).await? {
         let (destination, subjects): (String, Vec<Subject>) =
             (row.get("destination")?, row.get("subjects")?);
         lanes::change(tx, &destination, &subjects, Lane::wake).await?;

@@ -5,7 +5,7 @@ mod former_keys;
 mod keys;
 mod rows;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,8 +13,8 @@ use hookrail_core::event::{Reading, Subject};
 use hookrail_core::read::Item;
 use hookrail_core::rules::Handler;
 use jiff::Timestamp;
-
 use sha2::{Digest, Sha256};
+use tokio_postgres::error::SqlState;
 use uuid::Uuid;
 
 use self::candidate::Candidate;
@@ -22,7 +22,7 @@ use self::rows::{DeliveryRow, EventRow, PayloadRow, RepeatRow};
 use crate::events::ReadingRow;
 use crate::outbox::Work;
 use crate::sql::{Bytea, Params, column};
-use crate::{Result, Store, Tx, accounts, crash, former, ids};
+use crate::{Error, Result, Store, Tx, accounts, crash, former, handlers, ids, migrate, probe};
 
 pub struct Delivery {
     /// From [`ids::new_delivery`].
@@ -57,18 +57,57 @@ pub struct Stored {
 /// Commits the deliveries together, or none of them.
 pub async fn store(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored>> {
     let mut tx = store.begin().await?;
-    let (stored, repeats) = add_events(&mut tx, deliveries, 0).await?;
-    insert_deliveries(
-        &mut tx,
-        &deliveries.iter().copied().zip(&stored).collect::<Vec<_>>(),
-        repeats,
-    )
-    .await?;
-    accounts::note(&mut tx, deliveries).await?;
+    let stored = insert(&mut tx, deliveries).await?;
+    commit(tx).await.map(|()| stored)
+}
+
+/// The same for deliveries that may be stored already, as after a commit whose outcome is unknown,
+/// or whose rules may not be. One that is stored leads to nothing.
+pub async fn store_once(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored>> {
+    migrate::require_current(store).await?;
+    match store_missing(store, deliveries).await {
+        // It has waited for another transaction with the same delivery, and that has committed.
+        Err(Error::Refused { code, .. }) if code == SqlState::UNIQUE_VIOLATION.code() => {
+            store_missing(store, deliveries).await
+        }
+        outcome => outcome,
+    }
+}
+
+pub async fn is_stored(store: &Store, delivery: Uuid) -> Result<bool> {
+    let sql = "select from deliveries where id = $1";
+    Ok(!store.rows(sql, Params::new().one(delivery)).await?.is_empty())
+}
+
+async fn store_missing(store: &Store, deliveries: &[&Delivery]) -> Result<Vec<Stored>> {
+    let mut tx = store.begin().await?;
+    handlers::keep(&mut tx, deliveries.iter().map(|it| (&*it.source, &*it.handler))).await?;
+    let ids = Params::new().all(deliveries.iter().map(|delivery| delivery.id));
+    let rows = tx.rows("select id from deliveries where id = any($1)", ids).await?;
+    let mut known: HashSet<Uuid> = column(&rows, "id")?.into_iter().collect();
+    let new: Vec<_> = deliveries.iter().copied().filter(|it| known.insert(it.id)).collect();
+    let stored = insert(&mut tx, &new).await?;
+    // What it has found may be a commit that no standby has yet.
+    if new.is_empty() {
+        probe::touch(&mut tx).await?;
+    }
+    commit(tx).await?;
+    let mut by_id: HashMap<_, _> = new.iter().map(|delivery| delivery.id).zip(stored).collect();
+    Ok(deliveries.iter().map(|it| by_id.remove(&it.id).unwrap_or_default()).collect())
+}
+
+async fn insert(tx: &mut Tx, deliveries: &[&Delivery]) -> Result<Vec<Stored>> {
+    let (stored, repeats) = add_events(tx, deliveries, 0).await?;
+    let outcomes: Vec<_> = deliveries.iter().copied().zip(&stored).collect();
+    insert_deliveries(tx, &outcomes, repeats).await?;
+    accounts::note(tx, deliveries).await.map(|()| stored)
+}
+
+async fn commit(tx: Tx) -> Result<()> {
     crash::point("ingest-before-commit");
     tx.commit().await?;
     crash::point("ingest-after-commit");
-    Ok(stored)
+    Ok(())
 }
 
 /// Stores those of these listed events that are new, for the sweep to take at once. Says of each

@@ -105,7 +105,7 @@ impl Api<'_> {
     }
 
     pub async fn authorize(self, call: Call<'_>, values: &Values) -> Result<Authorized, Failure> {
-        let (intake, reader) = (&self.source.intake, self.context.settings.secrets());
+        let (intake, reader) = (&self.source.intake, &*self.context.settings.secrets());
         let (mut keys, mut bearer) = (Keys::default(), None);
         let is_named = |name: &str| values.contains_key(name);
         let credentials = (intake.credentials.as_ref())

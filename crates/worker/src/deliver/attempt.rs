@@ -14,6 +14,12 @@ use crate::Report;
 use crate::context::{Context, Task};
 use crate::destination::{LARGE_BODIES, Outcome, Target};
 
+pub struct Attempted {
+    pub finished: Finished,
+    /// How long the destination asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
 impl Target {
     /// `start_by` is the end of the lease, as far as this worker knows.
     pub async fn attempt(
@@ -21,7 +27,7 @@ impl Target {
         context: Arc<Context>,
         mut leased: Leased,
         start_by: Instant,
-    ) -> Option<Finished> {
+    ) -> Option<Attempted> {
         let id = leased.effect_id?;
         let (body, _memory) = match leased.take_outgoing() {
             Some(body) => (Ok(Some(body)), None),
@@ -45,7 +51,11 @@ impl Target {
             }
         };
         crash::point("effect-after-call");
-        Some(self.judge(&context, id, &leased, outcome, began.elapsed()))
+        let retry_after = outcome.retry_after;
+        Some(Attempted {
+            finished: self.judge(&context, id, &leased, outcome, began.elapsed()),
+            retry_after,
+        })
     }
 
     async fn send(&self, effect: Outgoing) -> Outcome {

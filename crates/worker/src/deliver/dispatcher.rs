@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture, join};
+use futures_util::future::{BoxFuture, OptionFuture};
 use hookrail_core::event::Subject;
 use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
@@ -20,6 +20,7 @@ use tokio::task::{Id, JoinSet};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::attempt::Attempted;
 use super::pace::Pace;
 use super::schedule::{Operation, Schedule, Yield};
 use crate::context::{Context, Task};
@@ -44,10 +45,13 @@ struct Dispatcher {
     pace: Pace,
     /// Leased effects that wait for a slot.
     waiting: VecDeque<Leased>,
-    calls: JoinSet<Option<Finished>>,
+    calls: JoinSet<Option<Attempted>>,
     /// Each call's subject, and whether it is its effect's first.
     in_flight: HashMap<Id, (Subject, bool)>,
     finished: Vec<Finished>,
+    /// The source of the last effect that it leased.
+    last_served: String,
+    unblocking: JoinSet<()>,
     /// Since the last renewal.
     last_error: Option<String>,
     succeeded: bool,
@@ -66,14 +70,15 @@ pub async fn run(context: Arc<Context>, target: Arc<Target>, stop: CancellationT
         calls: JoinSet::new(),
         in_flight: HashMap::new(),
         finished: Vec::new(),
+        last_served: String::new(),
+        unblocking: JoinSet::new(),
         last_error: None,
         succeeded: false,
     };
     let overdue = stop.cancelled().then(|()| tokio::time::sleep(GRACE));
-    let unblocked =
-        stop.run_until_cancelled(unblock(dispatcher.context.clone(), dispatcher.target.clone()));
+    dispatcher.unblocking.spawn(unblock(dispatcher.context.clone(), dispatcher.target.clone()));
     tokio::select! {
-        _ = join(dispatcher.work(&stop), unblocked) => {}
+        () = dispatcher.work(&stop) => {}
         () = overdue => {}
     }
     let Dispatcher { context, target, holder, mut calls, .. } = dispatcher;
@@ -95,9 +100,12 @@ impl Dispatcher {
     async fn work(&mut self, stop: &CancellationToken) {
         let mut running: Option<BoxFuture<'static, Done>> = None;
         loop {
+            if running.is_none() {
+                self.follow_settings();
+            }
             let (now, stopping) = (Instant::now(), stop.is_cancelled());
             let may_call = !stopping && !self.lease.paused && now < self.schedule.lease_until();
-            let slots = if may_call { self.lease.slots } else { 0 };
+            let slots = if may_call { self.pace.usable(self.lease.slots) } else { 0 };
             self.start_calls(slots, now);
             running = running.or_else(|| self.begin_operation(slots, now));
             if stopping && running.is_none() && self.calls.is_empty() && self.finished.is_empty() {
@@ -110,13 +118,26 @@ impl Dispatcher {
                     self.end_operation(done, Instant::now());
                 }
                 Some(ended) = self.calls.join_next_with_id() => {
-                    let (call, finished) = ended.unwrap_or_else(|failure| (failure.id(), None));
-                    self.call_ended(call, finished);
+                    let (call, attempted) = ended.unwrap_or_else(|failure| (failure.id(), None));
+                    self.call_ended(call, attempted);
                 }
                 () = self.target.effects_due.notified() => self.schedule.effects_made(now),
                 () = tokio::time::sleep_until(wake_at.into()) => {}
             }
         }
+    }
+
+    /// Calls in flight end as they began.
+    fn follow_settings(&mut self) {
+        let targets = self.context.targets.current();
+        let new = targets.get(&self.target.name).filter(|new| !Arc::ptr_eq(new, &self.target));
+        let Some(new) = new else { return };
+        self.pace.follow(&new.settings, Instant::now());
+        if new.settings.on_dead != self.target.settings.on_dead {
+            self.unblocking = JoinSet::new();
+            self.unblocking.spawn(unblock(self.context.clone(), new.clone()));
+        }
+        self.target = new.clone();
     }
 
     fn start_calls(&mut self, slots: usize, now: Instant) {
@@ -134,12 +155,18 @@ impl Dispatcher {
     }
 
     /// A call without an outcome was not made. The next renewal frees its lane.
-    fn call_ended(&mut self, call: Id, finished: Option<Finished>) {
-        let Some(((subject, is_first), finished)) = self.in_flight.remove(&call).zip(finished)
+    fn call_ended(&mut self, call: Id, attempted: Option<Attempted>) {
+        let Some(((subject, is_first), Attempted { finished, retry_after })) =
+            self.in_flight.remove(&call).zip(attempted)
         else {
             return;
         };
         let (was_open, now) = (self.pace.is_open(), Instant::now());
+        if is_first && self.pace.slow_down(finished.http_status, retry_after, self.lease.slots, now)
+        {
+            self.context.metrics.slowdowns.with_label_values(&[&self.target.name]).inc();
+            self.waiting.clear();
+        }
         match &finished.error {
             Some(error) => {
                 self.pace.call_failed(subject, is_first, finished.duration, now);
@@ -165,6 +192,12 @@ impl Dispatcher {
             self.schedule.breaker_changed(now);
         }
         self.finished.push(finished);
+        self.stop_if_gone();
+    }
+
+    /// The next exchange pauses it for every worker.
+    fn stop_if_gone(&mut self) {
+        self.lease.paused |= self.target.gone_at(&self.finished).is_some();
     }
 
     fn begin_operation(&mut self, slots: usize, now: Instant) -> Option<BoxFuture<'static, Done>> {
@@ -201,7 +234,8 @@ impl Dispatcher {
             self.pace.probes_leased(now);
         }
         let (context, target, holder) = (self.context.clone(), self.target.clone(), self.holder);
-        let finished = std::mem::take(&mut self.finished);
+        let (finished, last_served) =
+            (std::mem::take(&mut self.finished), self.last_served.clone());
         Box::pin(async move {
             let (destination, on_dead) = (&target.name, target.settings.on_dead);
             let settings = context.settings.current();
@@ -214,10 +248,12 @@ impl Dispatcher {
                 on_dead,
                 wanted,
                 pick,
+                last_served: &last_served,
                 forwarding,
             };
             let result = async {
                 let mut tx = context.store.begin().await?;
+                target.pause_if_gone(&mut tx, &finished).await?;
                 let exchanged = exchange.run(&mut tx).await?;
                 if !exchange.finished.is_empty() {
                     crash::point("effect-before-record");
@@ -236,12 +272,14 @@ impl Dispatcher {
                     self.waiting.clear();
                 }
                 self.lease = lease;
+                self.stop_if_gone();
                 self.schedule.renewed(began);
             }
             Done::Renewed { lease: Err(error), .. } => self.context.warn(Task::Delivering, &error),
             Done::Exchanged { finished, result: Ok(exchanged) } => {
                 self.target.announce(&self.context, &exchanged);
                 let Exchanged { unrecorded, leased, is_full, .. } = exchanged;
+                leased.last().inspect(|last| self.last_served.clone_from(&last.source));
                 let ended: HashSet<_> = finished.iter().map(|end| end.subject).collect();
                 let continued = leased.iter().filter(|one| ended.contains(&one.subject)).count();
                 let (new, busy) = (leased.len() - continued, unrecorded.len());

@@ -6,29 +6,51 @@
 mod announce;
 mod attempt;
 mod dispatcher;
+mod gone;
 mod pace;
 mod schedule;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 
+use crate::Worker;
 use crate::context::Context;
 
 /// How often it looks whether the settings have been replaced.
-const WATCH: Duration = Duration::from_secs(1);
+const WATCH: Duration = Duration::from_millis(250);
 
-/// Runs a dispatcher for each destination of the present settings.
+/// Runs a dispatcher for each destination of the present settings. One whose destination changes
+/// goes on, with its lease, its calls and its breaker.
 pub async fn run(context: Arc<Context>) {
-    while !context.stop.is_cancelled() {
-        let (targets, stop) = (context.targets.current(), context.stop.child_token());
-        let dispatch = |target| dispatcher::run(context.clone(), target, stop.clone());
-        let dispatchers: JoinSet<_> = targets.values().cloned().map(dispatch).collect();
-        let watch = async {
-            while context.pause(WATCH).await && Arc::ptr_eq(&targets, &context.targets.current()) {}
-            stop.cancel();
-        };
-        tokio::join!(dispatchers.join_all(), watch);
+    let (mut dispatchers, mut running, mut known) = (JoinSet::new(), HashMap::new(), None);
+    loop {
+        let settings = context.settings.current();
+        if !known.replace(settings.clone()).is_some_and(|known| Arc::ptr_eq(&known, &settings)) {
+            context.store.make_room_for(Worker::connections(&settings));
+            context.metrics.declare(&settings);
+            let targets = context.targets.current();
+            running.retain(|name, _| targets.contains_key(name));
+            for (name, target) in targets.iter() {
+                running.entry(name.clone()).or_insert_with(|| {
+                    let stop = context.stop.child_token();
+                    dispatchers.spawn(dispatcher::run(
+                        context.clone(),
+                        target.clone(),
+                        stop.clone(),
+                    ));
+                    stop.drop_guard()
+                });
+            }
+        }
+        // A worker that has lost a dispatcher must not look healthy.
+        if let Some(Err(failure)) = dispatchers.try_join_next() {
+            std::panic::resume_unwind(failure.into_panic());
+        }
+        if !context.pause(WATCH).await {
+            return drop(dispatchers.join_all().await);
+        }
     }
 }

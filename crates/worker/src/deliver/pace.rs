@@ -1,4 +1,5 @@
-//! How fast a destination is called: its rate limit and its circuit breaker.
+//! How fast a destination is called: its rate limit, its own signs of load, and its circuit
+//! breaker.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -15,11 +16,19 @@ const MOST_AHEAD: usize = 256;
 const SLACK: Duration = Duration::from_millis(5);
 /// How many effects try a destination whose breaker is open.
 const PROBES: usize = 4;
+/// The answers at which Standard Webhooks asks a sender to slow down.
+const OVERLOADED: [u16; 3] = [429, 502, 504];
+/// How long all calls then wait without a `Retry-After`, and at most.
+const HOLD: Duration = Duration::from_millis(500);
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 pub struct Pace {
     /// For each slot, since workers share the rate as they share the slots.
     rate_per_slot: Option<f64>,
     next_call: Instant,
+    /// After a sign of load: no call begins before this, and this many slots are used.
+    held_until: Instant,
+    window: usize,
     usual_call: Duration,
     threshold: usize,
     cooldown: Duration,
@@ -37,6 +46,8 @@ impl Pace {
                 .rate_limit
                 .map(|rate| rate.per_second / f64::from(settings.concurrency)),
             next_call: now,
+            held_until: now,
+            window: usize::MAX,
             usual_call: settings.timeout.0.min(LOOKAHEAD),
             threshold: settings.breaker.failures as usize,
             cooldown: settings.cooldown(),
@@ -45,13 +56,49 @@ impl Pace {
         }
     }
 
+    /// Takes up changed settings, and keeps what it knows of the destination.
+    pub fn follow(&mut self, settings: &Destination, now: Instant) {
+        let new = Self::new(settings, now);
+        if new.rate_per_slot != self.rate_per_slot {
+            self.next_call = now;
+        }
+        self.next_probe = self.next_probe.map(|at| at.min(now + new.cooldown));
+        (self.rate_per_slot, self.threshold, self.cooldown) =
+            (new.rate_per_slot, new.threshold, new.cooldown);
+    }
+
+    pub fn usable(&self, slots: usize) -> usize {
+        slots.min(self.window)
+    }
+
+    /// For an effect's first attempt, so that one entity's retries slow no other. If the answer is a
+    /// sign of load, all calls wait, and then half as many go at once until successes have added
+    /// the others again. Says whether a wait has begun.
+    pub fn slow_down(
+        &mut self,
+        status: Option<u16>,
+        retry_after: Option<Duration>,
+        slots: usize,
+        now: Instant,
+    ) -> bool {
+        if !status.is_some_and(|status| OVERLOADED.contains(&status)) {
+            return false;
+        }
+        let begins = now >= self.held_until;
+        if begins {
+            self.window = self.usable(slots).div_ceil(2).max(1);
+        }
+        self.held_until = self.held_until.max(now + retry_after.unwrap_or(HOLD).min(LONGEST_HOLD));
+        begins
+    }
+
     pub fn is_open(&self) -> bool {
         self.next_probe.is_some()
     }
 
-    /// When the rate limit allows the next call.
+    /// When the rate limit and the destination allow the next call.
     pub fn next_call(&self) -> Instant {
-        self.next_call
+        self.next_call.max(self.held_until)
     }
 
     pub fn call_started(&mut self, slots: usize, now: Instant) {
@@ -63,6 +110,7 @@ impl Pace {
 
     pub fn call_succeeded(&mut self, took: Duration) {
         self.usual_call = (self.usual_call * 7 + took) / 8;
+        self.window = self.window.saturating_add(1);
         self.failing.clear();
         self.next_probe = None;
     }
@@ -87,6 +135,9 @@ impl Pace {
         waiting: usize,
         now: Instant,
     ) -> (usize, Pick) {
+        if now < self.held_until {
+            return (0, Pick::Oldest);
+        }
         let free = slots.saturating_sub(in_flight);
         if let Some(next_probe) = self.next_probe {
             let probes = if now >= next_probe && waiting == 0 { free.min(PROBES) } else { 0 };
@@ -137,6 +188,19 @@ mod tests {
         assert_eq!(pace.wanted(8, 0, 0, now + Duration::from_secs(1)), (PROBES, Pick::Promising));
         pace.call_succeeded(Duration::ZERO);
         assert!(!pace.is_open());
+    }
+
+    #[test]
+    fn a_sign_of_load_holds_all_calls_and_halves_the_slots_until_successes_add_them_again() {
+        let now = Instant::now();
+        let mut pace = pace(serde_json::json!({}), now);
+        assert!(!pace.slow_down(Some(500), None, 8, now));
+        assert!(pace.slow_down(Some(502), None, 8, now));
+        assert!(!pace.slow_down(Some(429), Some(Duration::from_secs(9000)), 8, now));
+        assert_eq!((pace.next_call(), pace.usable(8)), (now + LONGEST_HOLD, 4));
+        assert_eq!(pace.wanted(4, 0, 0, now + HOLD).0, 0);
+        (0..9).for_each(|_| pace.call_succeeded(Duration::ZERO));
+        assert_eq!(pace.usable(8), 8);
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub async fn advance<'a>(
         return super::listed_to(tx, job, cursor).await.map(Some);
     }
 
-    let unit = UnitOfWork::new(context, Some(job.id));
+    let unit = UnitOfWork::new(context, Some(job.id)).in_bulk(true);
     let mut sending = Sending { tx, job, settings: &settings, name, destination, unit };
     let mut items = job.waiting_items(sending.tx, BATCH).await?;
     let Some(last) = items.last().map(|item| item.subject) else { return Ok(None) };

@@ -18,7 +18,8 @@ pub async fn visit<'a>(
     item: &Item,
 ) -> Result<(ItemOutcome, Option<UnitOfWork<'a>>)> {
     tx.savepoint().await?;
-    let unit = UnitOfWork::new(context, Some(job.id));
+    let is_bulk = matches!(job.action, Action::Replay | Action::Rebuild);
+    let unit = UnitOfWork::new(context, Some(job.id)).in_bulk(is_bulk);
     let mut run = ItemRun { context, tx, job, handler, unit };
     let outcome = match contained(run.run_as_if_real(item)).await {
         Ok(outcome) => outcome,

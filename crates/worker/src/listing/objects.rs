@@ -42,7 +42,7 @@ impl Round<'_> {
         (name, kind): (&str, &Kind),
         items: Vec<Item>,
     ) -> Result<Next> {
-        let unit = UnitOfWork::new(self.api.context, Some(self.lister.id));
+        let unit = UnitOfWork::new(self.api.context, Some(self.lister.id)).in_bulk(true);
         let mut batch =
             Batch { unit, changed: vec![], evidence: vec![], report: vec![], shown: None };
         let by_subject = self.read(&mut tx, (name, kind), &items, &mut batch.report).await?;

@@ -112,7 +112,7 @@ impl Round<'_> {
         url: impl FnOnce(Url) -> Result<Url, Miss>,
     ) -> Result<(Url, Reply), Miss> {
         let (api, context) = (self.api, self.api.context);
-        let gate = Gate { source: api.name, origin: &call.origin(context.settings.secrets()) };
+        let gate = Gate { source: api.name, origin: &call.origin(&*context.settings.secrets()) };
         let spacing = Duration::from_secs_f64(1.0 / list.rate_limit().per_second);
         let wait = fetches::reserve(&context.store, gate, spacing).await?.map_err(Miss::Early)?;
         tokio::time::sleep(wait).await;

@@ -54,7 +54,7 @@ impl<'a> Provider<'a> {
     }
 
     fn origin(&self, context: &Context) -> String {
-        self.call().map(|call| call.origin(context.settings.secrets())).unwrap_or_default()
+        self.call().map(|call| call.origin(&*context.settings.secrets())).unwrap_or_default()
     }
 }
 
@@ -91,7 +91,7 @@ pub async fn run(context: Arc<Context>) {
         let settings = context.settings.current();
         let mut kinds =
             settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
-        if kinds.any(|kind| kind.reconcile.is_some()) { POLL } else { Duration::MAX }
+        if kinds.any(|kind| kind.reconcile.is_some()) { POLL } else { 10 * POLL }
     };
     while context.pause_until(&context.fetches_due, poll()).await {
         while fetcher.calls.try_join_next().is_some() {}

@@ -37,6 +37,8 @@ pub struct UnitOfWork<'a> {
     context: &'a Context,
     settings: Arc<Settings>,
     job: Option<Uuid>,
+    /// Its effects yield to live traffic.
+    is_bulk: bool,
     decisions: Vec<Decision>,
     done: Vec<OutboxRow>,
     effects: Vec<NewEffect>,
@@ -68,6 +70,7 @@ impl<'a> UnitOfWork<'a> {
             context,
             settings: context.settings.current(),
             job,
+            is_bulk: false,
             decisions,
             done,
             effects,
@@ -77,6 +80,10 @@ impl<'a> UnitOfWork<'a> {
             to_erase: BTreeMap::new(),
             after_commit,
         }
+    }
+
+    pub fn in_bulk(self, is_bulk: bool) -> Self {
+        Self { is_bulk, ..self }
     }
 
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
@@ -213,13 +220,13 @@ impl<'a> UnitOfWork<'a> {
         for (subject, events) in std::mem::take(&mut self.to_erase) {
             erase::erase_some(tx, subject, Records { events, ..Records::default() }).await?;
         }
-        self.forwarding.flush(self.context, tx).await?;
+        self.forwarding.flush(self.context, tx, self.is_bulk).await?;
         let (mut new, stand_ins) =
             (std::mem::take(&mut self.effects), std::mem::take(&mut self.stand_ins));
         let facts: Vec<_> = new.iter().filter(|effect| stand_ins.contains(&effect.id)).collect();
         let needless = effects::were_changes(tx, &facts).await?;
         new.retain(|effect| !needless.contains(&effect.id));
-        effects::insert(tx, &new).await
+        effects::insert_as(tx, &new, self.is_bulk).await
     }
 
     /// Writes everything. Returns the subjects that may have pending events because of it.

@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 
 use crate::request::Headers;
 use crate::settings::diagnostic::Report;
-use crate::settings::{Needs, Retry, Secret, SecretReader, Span, suggest};
+use crate::settings::{Needs, Retry, Secret, SecretReader, Span, Transport, suggest};
 
 pub(super) struct Checker<'a, 'r> {
     pub report: &'a mut Report<'r>,
@@ -60,6 +60,16 @@ impl Checker<'_, '_> {
             path,
             &format!("this is not a URL that begins with {}:// or {}://", schemes[0], schemes[1]),
         );
+    }
+
+    /// The URL of a database or a broker.
+    pub fn server_url(&mut self, path: &[&str], url: &str, wanted: Transport) {
+        let schemes = if wanted == Transport::Amqp { "amqp:// or amqps://" } else { "postgres://" };
+        if Transport::of(url) != Some(wanted) {
+            self.report.error(path, format!("this is not a URL that begins with {schemes}"));
+        } else if let Err(problem) = self.reader.check_url(wanted, url) {
+            self.report.error(path, problem);
+        }
     }
 
     pub fn defined<'n>(

@@ -56,6 +56,9 @@ impl Checker<'_, '_> {
                           amqps://, or postgres://";
             return self.report.error(&at(path, "url"), advice);
         };
+        if transport != Transport::Http {
+            self.server_url(&at(path, "url"), url, transport);
+        }
         let has_secret = destination.own_secret().is_some();
         let is_provider = destination.format == Format::Provider;
         self.require(
@@ -69,6 +72,7 @@ impl Checker<'_, '_> {
             ("format", is_provider && transport != Transport::Http, "http://"),
             ("exchange", destination.exchange.is_some() && transport != Transport::Amqp, "amqp://"),
             ("table", destination.table.is_some() && !is_table, "postgres://"),
+            ("on_gone", destination.on_gone.is_some() && transport != Transport::Http, "http://"),
             ("secret", has_secret && is_table, "http:// or amqp://"),
             ("headers", !destination.headers.is_empty() && is_table, "http:// or amqp://"),
         ] {

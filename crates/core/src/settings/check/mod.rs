@@ -14,7 +14,7 @@ use std::collections::HashSet;
 
 use self::checker::Checker;
 use super::diagnostic::Report;
-use super::{Format, Needs, SecretReader, Settings, Span};
+use super::{Format, Needs, SecretReader, Settings, Span, Transport};
 
 pub(super) fn settings(
     settings: &Settings,
@@ -41,10 +41,12 @@ pub(super) fn settings(
 impl Checker<'_, '_> {
     fn services(&mut self, settings: &Settings) {
         let Settings { database, broker, gateway, worker, retention, .. } = settings;
-        self.secret(&["database", "url"], &database.url, self.needs.database);
+        if let Some(url) = self.secret(&["database", "url"], &database.url, self.needs.database) {
+            self.server_url(&["database", "url"], &url, Transport::Postgres);
+        }
         self.positive(&["database", "timeout"], Some(database.timeout));
         if let Some(url) = self.secret(&["broker", "url"], &broker.url, self.needs.broker) {
-            self.url(&["broker", "url"], &url, ["amqp", "amqps"]);
+            self.server_url(&["broker", "url"], &url, Transport::Amqp);
         }
         self.name(&["broker", "prefix"], &broker.prefix);
         let is_reserved = broker.prefix.split('.').next() == Some("amq");
@@ -70,6 +72,7 @@ impl Checker<'_, '_> {
             &["gateway", "ops_listen"],
             "it is the same as `listen`; use another port",
         );
+        self.require(gateway.spool_limit > 0, &["gateway", "spool_limit"], "use 1 or more");
         self.positive(&["retention", "payloads"], Some(retention.payloads));
         self.require(
             retention.event_keys >= retention.payloads,

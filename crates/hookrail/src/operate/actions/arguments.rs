@@ -12,7 +12,7 @@ use hookrail_core::action::{ACTIONS, Action, ActionScope, JobAction};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::config::read_text;
+use crate::files::read_text;
 use crate::operate::options::{Connection, time};
 
 /// The words of an action's command, and the flag that tells it from another with the same.

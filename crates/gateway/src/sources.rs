@@ -1,0 +1,72 @@
+//! The sources that a gateway serves, and what of them outlasts a change of the settings.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use hookrail_core::settings::{SecretReader, Settings};
+use hookrail_core::verify::Endpoint;
+
+use crate::Metrics;
+use crate::counters::SourceCounters;
+use crate::memory::{Memory, Pool};
+
+/// Every source, by name.
+pub type SourceEndpoints = HashMap<String, Arc<SourceEndpoint>>;
+
+/// One source under one version of the settings.
+pub struct SourceEndpoint {
+    pub endpoint: Endpoint,
+    pub counters: Arc<SourceCounters>,
+    pub memory: Memory,
+    /// A delivery has been stored under its rules.
+    pub is_proven: AtomicBool,
+}
+
+pub struct Sources {
+    metrics: Metrics,
+    memory: Pool,
+    /// Also of those that have left the settings, whose last requests are still to be counted.
+    counters: Mutex<HashMap<String, Arc<SourceCounters>>>,
+}
+
+impl Sources {
+    pub fn new(metrics: Metrics, body_memory: usize) -> Arc<Self> {
+        Arc::new(Self {
+            metrics,
+            memory: Pool::of_process(body_memory),
+            counters: Mutex::default(),
+        })
+    }
+
+    pub fn read(
+        &self,
+        settings: &Settings,
+        secrets: &dyn SecretReader,
+    ) -> Result<SourceEndpoints, String> {
+        let endpoint = |(name, source): (&String, _)| {
+            Endpoint::new(name, source, secrets)
+                .map_err(|problem| format!("sources.{name}.{problem}"))
+        };
+        Ok(self.serve(settings.sources.iter().map(endpoint).collect::<Result<_, _>>()?))
+    }
+
+    pub fn serve(&self, endpoints: Vec<Endpoint>) -> SourceEndpoints {
+        let memory = self.memory.shared(endpoints.len());
+        let source = |(endpoint, memory): (Endpoint, Memory)| {
+            let name = endpoint.name.clone();
+            let new = || Arc::new(SourceCounters::new(&name, self.metrics.clone()));
+            let counters = self.by_name().entry(name.clone()).or_insert_with(new).clone();
+            (name, Arc::new(SourceEndpoint { endpoint, counters, memory, is_proven: false.into() }))
+        };
+        endpoints.into_iter().zip(memory).map(source).collect()
+    }
+
+    pub fn counters(&self) -> Vec<Arc<SourceCounters>> {
+        self.by_name().values().cloned().collect()
+    }
+
+    fn by_name(&self) -> MutexGuard<'_, HashMap<String, Arc<SourceCounters>>> {
+        self.counters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
