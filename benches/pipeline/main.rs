@@ -17,7 +17,9 @@ mod visitor;
 mod history;
 mod import;
 mod machine;
+mod outage;
 mod pages;
+mod shares;
 mod throughput;
 mod wire;
 
@@ -52,6 +54,10 @@ enum Part {
     History,
     /// Importing from a mock of Stripe's list, and seeding a destination with the result
     Import,
+    /// A live source beside another's burst, and beside another's backlog
+    Shares,
+    /// A restart of PostgreSQL under 500 connections, with the spool
+    Outage,
 }
 
 /// One line of the result.
@@ -91,5 +97,11 @@ fn main() {
     }
     if wanted(Part::Import) {
         import::measure(events);
+    }
+    if wanted(Part::Shares) {
+        shares::measure(events);
+    }
+    if wanted(Part::Outage) {
+        outage::measure(events);
     }
 }

@@ -15,8 +15,9 @@ const CONNECTIONS: usize = 128;
 /// The defaults, but for the addresses.
 pub fn settings(application: &Application) -> String {
     format!(
-        "database.timeout = '5s'\nbroker.partitions = 8\n{}{}[destinations.app]\nurl = '{}'\nsecret = '$secret'",
+        "database.timeout = '5s'\nbroker.partitions = 8\n{}{}{}[destinations.app]\nurl = '{}'\nsecret = '$secret'",
         source("shop", "", &format!("{BY_VERSION}\n{TRANSITIONS}")),
+        source("live", "", BY_VERSION),
         source("ledger", "", "order = 'sequence'\nposition = '/at'\nfirst = 0"),
         application.url,
     )

@@ -30,7 +30,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations:
-              summary: A gateway cannot reach PostgreSQL, and answers providers with 503.
+              summary: A gateway cannot write to PostgreSQL. Deliveries wait in the spool, or get 503 without one.
               runbook: docs/operations.md#hookraildatabasedown
 
   - name: a flood of 401 or 405 neither raises the error rate nor hides it
@@ -290,3 +290,77 @@ tests:
               summary: 'The background task purging keeps failing: isolate.'
               runbook: docs/operations.md#hookrailtaskfailing
       - { alertname: HookrailTaskFailing, eval_time: 25m, exp_alerts: [] }
+
+  - name: the spool may bridge a restart, but not hold a delivery for long
+    interval: 1m
+    input_series:
+      - { series: 'hookrail_spool_age_seconds', values: '0+60x20' }
+      - { series: 'hookrail_spool_depth', values: '0+10x20' }
+    alert_rule_test:
+      - { alertname: HookrailSpoolAge, eval_time: 5m, exp_alerts: [] }
+      - alertname: HookrailSpoolAge
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: A delivery has waited in the spool for 10m 0s. Only RabbitMQ has it.
+              runbook: docs/operations.md#hookrailspoolage
+
+  - name: one gateway that cannot spool is an alert
+    interval: 1m
+    input_series:
+      - { series: 'hookrail_spool_closed{instance="a"}', values: '0x20' }
+      - { series: 'hookrail_spool_closed{instance="b"}', values: '0 1 0x5 1x10' }
+    alert_rule_test:
+      - { alertname: HookrailSpoolClosed, eval_time: 2m, exp_alerts: [] }
+      - alertname: HookrailSpoolClosed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The spool is full or cannot be reached. Without PostgreSQL, providers get 503.
+              runbook: docs/operations.md#hookrailspoolclosed
+
+  - name: a spooled delivery that stays unstored is an alert
+    interval: 1m
+    input_series:
+      - { series: 'hookrail_spool_unstored', values: '0 2x20' }
+    alert_rule_test:
+      - { alertname: HookrailSpoolUnstored, eval_time: 3m, exp_alerts: [] }
+      - alertname: HookrailSpoolUnstored
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: 'Deliveries from the spool that cannot be stored: 2.'
+              runbook: docs/operations.md#hookrailspoolunstored
+
+  - name: a wrong file that is mended soon is no alert, and a restart that never comes is
+    interval: 1m
+    input_series:
+      - { series: 'hookrail_settings_reload_failed', values: '1x4 0x30' }
+      - { series: 'hookrail_settings_restart_needed', values: '0x9 1x30' }
+    alert_rule_test:
+      - { alertname: HookrailSettingsNotApplied, eval_time: 12m, exp_alerts: [] }
+      - alertname: HookrailSettingsNotApplied
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A gateway or worker does not run with the settings that its files have.
+              runbook: docs/operations.md#hookrailsettingsnotapplied
+
+  - name: the broker's alarm is an alert though everyone is connected
+    interval: 1m
+    input_series:
+      - { series: 'hookrail_broker_blocked', values: '0x4 1x10' }
+      - { series: 'hookrail_broker_connected', values: '1x20' }
+    alert_rule_test:
+      - { alertname: HookrailBrokerAlarm, eval_time: 4m, exp_alerts: [] }
+      - alertname: HookrailBrokerAlarm
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: RabbitMQ's memory or disk alarm blocks publishing. Events are applied later, and nothing can be spooled.
+              runbook: docs/operations.md#hookrailbrokeralarm

@@ -54,7 +54,9 @@ def start_databases() -> tuple[str, str]:
     primary = services("start", "postgres", WORK / "primary")
     standby = services("start", "postgres", WORK / "standby", STANDBY_OF=primary)
     sql(primary, "-c", "alter system set synchronous_standby_names = '\"standby\"'", "-c", "select pg_reload_conf()")
-    until("the standby is synchronous", lambda: sql(primary, "-c", "select sync_state from pg_stat_replication"), "sync")
+    until(
+        "the standby is synchronous", lambda: sql(primary, "-c", "select sync_state from pg_stat_replication"), "sync"
+    )
     return primary, standby
 
 
@@ -75,7 +77,9 @@ def send(sender: int) -> None:
 
 
 def metric(name: str) -> float:
-    lines = (line for each in GATEWAYS for line in http(f"http://127.0.0.1:{port(each, 'ops')}/metrics")[1].splitlines())
+    lines = (
+        line for each in GATEWAYS for line in http(f"http://127.0.0.1:{port(each, 'ops')}/metrics")[1].splitlines()
+    )
     return sum(float(line.split()[1]) for line in lines if line.startswith(f"{name} ".encode()))
 
 
@@ -85,7 +89,11 @@ def goes_on(when: str) -> None:
 
 
 def compare() -> None:
-    expect(f"all {len(answers)} deliveries were answered 200", Counter(status for status, _ in answers), {200: len(answers)})
+    expect(
+        f"all {len(answers)} deliveries were answered 200",
+        Counter(status for status, _ in answers),
+        {200: len(answers)},
+    )
     print(f"    the slowest answer took {max(seconds for _, seconds in answers):.1f} s")
     until("the spool is empty", lambda: metric("hookrail_spool_depth"), 0)
     until("every event has its effect", lambda: len(effects), sent.total())
@@ -114,12 +122,20 @@ for thread in senders:
 goes_on("before any fault")
 
 [spool] = (q for q in ctl(NODES[0], "list_queues", "name", "leader", "members") if q["name"] == "hookrail.spool")
-expect("the spool has a replica on each node, and its leader where all are connected", (len(spool["members"]), spool["leader"]), (3, "a@localhost"))
+expect(
+    "the spool has a replica on each node, and its leader where all are connected",
+    (len(spool["members"]), spool["leader"]),
+    (3, "a@localhost"),
+)
 services("crash", "rabbitmq", WORK / NODES[0])
 goes_on("after that node is killed")
 
 services("crash", "postgres", WORK / "primary")
-until("deliveries are spooled after the primary is killed", lambda: metric("hookrail_spooled_total") >= EVENTS_PER_STEP, True)
+until(
+    "deliveries are spooled after the primary is killed",
+    lambda: metric("hookrail_spooled_total") >= EVENTS_PER_STEP,
+    True,
+)
 expect("the standby is promoted", sql(standby, "-c", "select pg_promote()"), "t")
 goes_on("from the new primary")
 finished.set()

@@ -65,6 +65,31 @@ fn a_seed_and_a_resend_yield_to_live_events_of_their_own_source() {
 }
 
 #[test]
+fn an_import_and_a_replay_yield_to_live_events_of_their_own_source() {
+    let settings = slow_app().replace("'/at'", "'/data/n'");
+    let mut stack = Stack::start(settings.replace("['order.*']", "['none']"));
+    burst(&stack, 400);
+    stack.decided();
+    stack.reload(settings);
+    let replay = || {
+        let job = stack.act("/replays", json!({ "source": "bulk", "reason": "a test" }));
+        assert_eq!(stack.await_job(&job)["changed"], 400);
+    };
+    assert!(calls_before(&stack, replay, ("bulk", "first")) < 100);
+
+    let file = stack.folder.path().join("orders.jsonl");
+    let order = |n| format!("{}\n", change(&format!("i_{n}"), 1)["data"]);
+    std::fs::write(&file, String::from_iter((0..400).map(order))).unwrap();
+    let import = || {
+        let mut command = stack.cli();
+        command.args("import --source bulk --kind order --reason test --file".split(' '));
+        assert!(command.arg(&file).output().unwrap().status.success());
+    };
+    assert!(calls_before(&stack, import, ("bulk", "second")) < 100);
+    assert_eq!(stack.outside.calls(|_| true).len(), 802);
+}
+
+#[test]
 fn a_backlog_of_one_source_does_not_keep_the_events_of_another_from_being_decided() {
     let mut stack = Stack::start(two_sources());
     stack.worker.stop();
