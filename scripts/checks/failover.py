@@ -76,11 +76,11 @@ def send(sender: int) -> None:
         answers.append((status, time.monotonic() - began))
 
 
-def metric(name: str) -> float:
+def metric(name: str) -> int:
     lines = (
         line for each in GATEWAYS for line in http(f"http://127.0.0.1:{port(each, 'ops')}/metrics")[1].splitlines()
     )
-    return sum(float(line.split()[1]) for line in lines if line.startswith(f"{name} ".encode()))
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{name} ".encode()))
 
 
 def goes_on(when: str) -> None:

@@ -33,14 +33,21 @@ pub fn check_url(url: &str) -> Result<(), String> {
     parse(url).map(drop)
 }
 
-/// Gives the hosts, the TLS of `amqps://`, and the server's name. No error quotes the URL.
-fn parse(url: &str) -> Result<(Vec<AMQPUri>, Option<Tls>, Option<String>), String> {
+struct Parsed {
+    hosts: Vec<AMQPUri>,
+    /// For `amqps://`.
+    tls: Option<Tls>,
+    server_name: Option<String>,
+}
+
+/// No error quotes the URL.
+fn parse(url: &str) -> Result<Parsed, String> {
     let (scheme, rest) = url.split_once("://").ok_or(FORM)?;
     let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     let (user, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
     let host = |host: &str| {
         let mut uri: AMQPUri = format!("{scheme}://{user}{}{rest}", host.trim()).parse().ok()?;
-        // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host by it.
+        // Hosted brokers hand out URLs that end in a slash, and mean the default virtual host.
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
@@ -67,12 +74,12 @@ fn parse(url: &str) -> Result<(Vec<AMQPUri>, Option<Tls>, Option<String>), Strin
     if !is_tls && (tls.roots.is_some() || tls.identity.is_some()) {
         return Err("it names certificates, so begin it with amqps://".into());
     }
-    Ok((hosts, is_tls.then_some(tls), take("server_name_indication")))
+    Ok(Parsed { hosts, tls: is_tls.then_some(tls), server_name: take("server_name_indication") })
 }
 
 impl Address {
     pub fn new(url: &str) -> Result<Self, String> {
-        let (hosts, tls, server_name) = parse(url)?;
+        let Parsed { hosts, tls, server_name } = parse(url)?;
         let tls = tls.map(|tls| tls.config()).transpose()?.map(RustlsConnector::from);
         Ok(Self { hosts, tls, server_name, first: Arc::default() })
     }

@@ -20,6 +20,7 @@ pub struct Files {
 struct Seen {
     texts: BTreeMap<PathBuf, String>,
     state: State,
+    is_sealed: bool,
 }
 
 /// What tells that a file has changed, or that a pattern matches others. `None` if it is missing.
@@ -49,8 +50,17 @@ impl Files {
         if let Some(text) = seen.texts.get(path) {
             return Ok(text.clone());
         }
+        if seen.is_sealed {
+            drop(seen);
+            return read_text(path);
+        }
         seen.state.files.insert(path.into(), stamp(path));
         read_text(path).inspect(|text| drop(seen.texts.insert(path.into(), text.clone())))
+    }
+
+    /// The settings are made. Any other file, such as a token's, is read whenever it is asked for.
+    pub fn seal(&self) {
+        self.seen().is_sealed = true;
     }
 
     /// The present state, if it is not that in which they were read.

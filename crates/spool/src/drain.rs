@@ -8,6 +8,7 @@ use hookrail_store::{crash, ids, probe};
 use tokio::time::{Instant, sleep};
 
 use crate::metrics::DRAINING;
+use crate::route::Route;
 use crate::{Spool, locked};
 
 const NAME: &str = "hookrail spool, draining";
@@ -37,6 +38,7 @@ impl Spool {
         let queue = self.broker.open_spool(NAME).await?;
         let outcome = tokio::try_join!(self.watch(&queue), self.consume(&queue));
         self.in_hand.store(0, Relaxed);
+        self.route.send_replace(Route::Database);
         outcome.map(drop)
     }
 

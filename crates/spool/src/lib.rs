@@ -105,7 +105,7 @@ impl Spool {
         }))
     }
 
-    /// Its tasks run until the result is dropped. What they have not acknowledged stays in the queue.
+    /// Its tasks run until the result is dropped. What they have not stored stays queued.
     pub fn start(self: Arc<Self>) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::join!(self.fill(), self.drain());

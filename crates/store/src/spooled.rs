@@ -57,8 +57,12 @@ pub async fn fail(store: &Store, id: Uuid, error: &str) -> Result<()> {
     store.rows(sql, Params::new().one(id).one(error)).await.map(drop)
 }
 
-/// Removes what is stored as a delivery by now. Parts that have lacked the others for 30 days go
-/// too: their gateway stopped halfway, and gave no 2xx.
+pub async fn remove(store: &Store, id: Uuid) -> Result<()> {
+    store.rows("delete from spooled where delivery_id = $1", Params::new().one(id)).await.map(drop)
+}
+
+/// Removes the parts of what PostgreSQL has had another way. Those that have lacked the others for
+/// 30 days go too: their gateway stopped halfway, and gave no 2xx.
 pub async fn clear(store: &Store) -> Result<()> {
     let sql = "
         delete from spooled where ctid = any(array(

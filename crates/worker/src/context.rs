@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use hookrail_core::enums;
 use hookrail_core::settings::{Live, SettingsHandle};
 use hookrail_store::{Error, Result, Store};
+use jiff::Timestamp;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +18,8 @@ use crate::{Metrics, Observer};
 
 pub struct Context {
     pub settings: SettingsHandle,
+    /// When they were read.
+    pub settings_at: Live<Timestamp>,
     pub targets: Live<Targets>,
     pub store: Store,
     /// For providers' APIs.

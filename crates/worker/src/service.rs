@@ -73,6 +73,7 @@ impl Worker {
         let shared = client.clone();
         let targets =
             settings.derive(move |settings, secrets| targets(settings, secrets, &shared))?;
+        let settings_at = settings.derive(|_, _| Ok::<_, Error>(jiff::Timestamp::now()))?;
         let link = match broker.connect(consume::NAME).await {
             Err(error) if error.is_misconfiguration() => return Err(error.into()),
             link => link,
@@ -84,6 +85,7 @@ impl Worker {
             events_due: Notify::new(),
             handlers: Default::default(),
             settings,
+            settings_at,
             store,
             client,
             metrics,

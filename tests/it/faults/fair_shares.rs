@@ -82,7 +82,7 @@ fn an_import_and_a_replay_yield_to_live_events_of_their_own_source() {
     std::fs::write(&file, String::from_iter((0..400).map(order))).unwrap();
     let import = || {
         let mut command = stack.cli();
-        command.args("import --source bulk --kind order --reason test --file".split(' '));
+        command.args("import --source bulk --kind order --reason test --effects --file".split(' '));
         assert!(command.arg(&file).output().unwrap().status.success());
     };
     assert!(calls_before(&stack, import, ("bulk", "second")) < 100);

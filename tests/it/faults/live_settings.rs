@@ -161,3 +161,17 @@ fn each_tenant_has_a_file_that_comes_and_goes_and_cannot_change_another() {
     stack.gateway.reloads("applied", || fs::remove_file(folder.join("acme.toml")).unwrap());
     assert_eq!(["acme", "other"].map(|name| stack.post(name, &change("o_1", 1))), [404, 200]);
 }
+
+#[test]
+fn a_tenant_that_reaches_the_gateway_before_the_worker_misses_no_event() {
+    let mut stack = Stack::start(shop());
+    let own = "[destinations.own]\nurl = '$outside/own'\nsecret = '$secret'\nsources = ['new']\n";
+    stack.setup.settings = source("new", "", BY_VERSION) + own + &shop();
+    stack.gateway.reloads("applied", || stack.rewrite(&stack.gateway));
+    assert_eq!(stack.post("new", &change("n_1", 1)), 200);
+    until("it waits", || stack.database.count("events where last_error like '%its source'") == 1);
+
+    stack.worker.reloads("applied", || stack.rewrite(&stack.worker));
+    stack.settle();
+    assert_eq!(stack.outside.effects("own", "n_1").len(), 1);
+}

@@ -127,6 +127,8 @@ fn a_gateway_starts_without_postgresql_and_a_worker_stores_what_it_took_under_it
     assert_eq!(stack.gateway.metric("hookrail_database_up", &[]), 0.0);
     stack.gateway.kill();
 
+    stack.setup.settings = format!("{SPOOL}{}", shop());
+    stack.worker.reloads("applied", || stack.rewrite(&stack.worker));
     proxy.mend();
     until("both have their effects", || {
         ["o_1", "large"].map(|id| stack.outside.revisions(id)) == [[1]; 2]

@@ -94,7 +94,7 @@ impl<'a> Reloader<'a> {
             (process.role, process.config.clone(), process.handle.clone());
         Self {
             process,
-            running: watch::Sender::new((started.settings.clone(), process.is_registered)),
+            running: watch::Sender::new((started.settings.clone(), false)),
             reader: Arc::new(Reader { path: path.into(), role, started, handle, development }),
             note: watch::Sender::new(None),
         }
@@ -118,6 +118,7 @@ impl<'a> Reloader<'a> {
 
     async fn follow(&self, mut hangups: Option<Signal>) -> Result<()> {
         let mut files = self.process.config.secrets.clone();
+        files.seal();
         loop {
             tokio::select! {
                 Some(Some(())) = OptionFuture::from(hangups.as_mut().map(Signal::recv)) => {}
@@ -126,6 +127,7 @@ impl<'a> Reloader<'a> {
             files = Arc::new(Files::beside(&self.reader.path));
             let (reader, fresh) = (self.reader.clone(), files.clone());
             let read = spawn_blocking(move || reader.read(fresh)).await;
+            files.seal();
             match read.unwrap_or_else(|_| Err("reading them ran into a bug in Hookrail".into())) {
                 Ok(read) => self.apply(read).await,
                 Err(problems) => self.refuse(&problems),

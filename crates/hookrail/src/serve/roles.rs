@@ -13,9 +13,10 @@ use hookrail_store::failures::TaskFailures;
 use hookrail_store::{Store, handlers};
 use hookrail_worker::{Observer, Worker};
 use prometheus::Registry;
+use tokio::time::timeout;
 
-use super::Process;
 use super::ops::Ops;
+use super::{Process, START_TIME};
 use crate::config::{Config, Invalid};
 
 /// Each purpose has a pool of its own, so that neither a slow search nor a scrape can hold up
@@ -38,7 +39,8 @@ pub async fn gateway(process: &Process) -> Result<impl Future<Output = Result<()
     let admin = admin.map_err(Invalid::because)?.with_spool(spool.clone());
     admin.register(&registry)?;
     if process.is_registered {
-        handlers::mark_served(store, settings).await?;
+        // If this fails, the reloader does it as soon as it can.
+        let _ = timeout(START_TIME, handlers::mark_served(store, settings)).await;
     }
     let ops = Ops {
         registry,

@@ -31,6 +31,7 @@ const SHARE_TIME: Duration = Duration::from_millis(50);
 const SHARE_BYTES: usize = 4 << 20;
 /// How long work that is left to a newer release rests before this one looks at it again.
 const LEFT_FOR: Duration = Duration::from_secs(3);
+const AWAITING_SETTINGS: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Round {
@@ -61,7 +62,7 @@ impl Round {
         if subjects.is_empty() {
             return Ok(Vec::new());
         }
-        let (shares, mut waiting) = self.load(context, tx, subjects).await?;
+        let (shares, mut waiting) = self.load(context, tx, unit, subjects).await?;
         let (mut all, mut more) = (Vec::new(), Vec::new());
         off_runtime(|| {
             let began = Instant::now();
@@ -85,6 +86,7 @@ impl Round {
         &self,
         context: &Context,
         tx: &mut Tx,
+        unit: &UnitOfWork<'_>,
         subjects: &[Subject],
     ) -> Result<(Vec<SubjectShare>, Vec<Subject>)> {
         let per_subject = if self.singly { 1 } else { (EVENTS / subjects.len()).clamp(4, 256) };
@@ -117,6 +119,10 @@ impl Round {
                 has_more: queue.len() == per_subject,
             };
             match share.prepare(context, tx, stored, queue).await {
+                Ok(share) if share.events.first().is_some_and(|it| unit.awaits_settings(&it.1)) => {
+                    let cause = "it waits for a worker whose settings have its source";
+                    outbox::defer(tx, subject, AWAITING_SETTINGS, cause).await?;
+                }
                 Ok(share) => shares.push(share),
                 // Here and not by halving the batch, because during an upgrade a whole source may
                 // be so.

@@ -22,7 +22,7 @@ use hookrail_store::erase::{self, Records};
 use hookrail_store::events::StoredEvent;
 use hookrail_store::outbox::OutboxRow;
 use hookrail_store::{Result, Tx, entities, fetches};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
 pub use self::locked_entity::LockedEntity;
@@ -33,8 +33,13 @@ use crate::forwarding::{Forwarding, Noted};
 /// How many bytes of entities' data a unit of work holds in effects before it is to be written.
 const MADE_BYTES: usize = 16 << 20;
 
+/// How long after the gateways a worker may get its settings. Kubernetes takes up to two minutes to
+/// update a mount.
+const SETTINGS_LAG: SignedDuration = SignedDuration::from_mins(2);
+
 pub struct UnitOfWork<'a> {
     context: &'a Context,
+    settings_at: Timestamp,
     settings: Arc<Settings>,
     job: Option<Uuid>,
     /// Its effects yield to live traffic.
@@ -68,6 +73,7 @@ impl<'a> UnitOfWork<'a> {
         let (decisions, done, effects, stand_ins, forwarding, after_commit) = Default::default();
         Self {
             context,
+            settings_at: *context.settings_at.current(),
             settings: context.settings.current(),
             job,
             is_bulk: false,
@@ -80,6 +86,15 @@ impl<'a> UnitOfWork<'a> {
             to_erase: BTreeMap::new(),
             after_commit,
         }
+    }
+
+    /// Whether the gateways seem to have been given this event's source just now, and this worker
+    /// not yet. The destinations that came with it would miss the event for good.
+    pub fn awaits_settings(&self, event: &StoredEvent) -> bool {
+        let StoredEvent { source, event, .. } = event;
+        !self.settings.sources.contains_key(source)
+            && event.received_at > self.settings_at
+            && Timestamp::now().duration_since(event.received_at) < SETTINGS_LAG
     }
 
     pub fn in_bulk(self, is_bulk: bool) -> Self {
