@@ -1,5 +1,4 @@
-//! The files that settings are made from. Each is read once, so that running settings keep the
-//! secrets that they were checked with, and is watched from then on.
+//! The files that settings are made from, and whether they have changed since.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -47,18 +46,22 @@ impl Files {
 
     pub fn text(&self, path: &Path) -> io::Result<String> {
         let mut seen = self.seen();
-        if let Some(text) = seen.texts.get(path) {
-            return Ok(text.clone());
-        }
-        if seen.is_sealed {
-            drop(seen);
-            return read_text(path);
+        match (seen.texts.get(path).cloned(), seen.is_sealed) {
+            (Some(checked), false) => return Ok(checked),
+            (checked, true) => {
+                drop(seen);
+                let fresh = read_text(path);
+                let is_usable = fresh.as_ref().is_ok_and(|text| !text.trim().is_empty());
+                return checked.filter(|_| !is_usable).map_or(fresh, Ok);
+            }
+            (None, false) => {}
         }
         seen.state.files.insert(path.into(), stamp(path));
         read_text(path).inspect(|text| drop(seen.texts.insert(path.into(), text.clone())))
     }
 
-    /// The settings are made. Any other file, such as a token's, is read whenever it is asked for.
+    /// Until now each file was read once, so that all is made from what was checked. From now on a
+    /// call to a provider gets a file as it is, or as it was checked if it has become unusable.
     pub fn seal(&self) {
         self.seen().is_sealed = true;
     }
