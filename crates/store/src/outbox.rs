@@ -7,13 +7,16 @@ use hookrail_core::event::Subject;
 use hookrail_core::order::Reopen;
 pub use hookrail_core::partition::Work;
 use hookrail_core::position::Position;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::events::StoredEvent;
 use crate::gauges::PENDING;
 use crate::sql::{Bytea, Params, column};
 use crate::{Result, Store, Tx, ids};
+
+/// Messages that come within this time need no help.
+pub const LATE: Duration = Duration::from_millis(500);
 
 /// An event's row in the outbox.
 #[derive(Debug, Clone)]
@@ -157,32 +160,33 @@ pub async fn overdue(
     Ok((subjects.into_iter().collect(), next))
 }
 
-/// An equal share of `limit` for each source whose events have waited over half a second for their
-/// first decision: the subjects of its oldest. Left out is the one source whose backlog began first,
-/// since that is at the head of the queues and of the overdue work in any case.
+/// An equal share of `limit` for each source whose events have waited for their first decision for
+/// longer than [`LATE`]: the subjects of its oldest. Left out is the one source whose backlog began
+/// first, since that is at the head of the queues and of the overdue work in any case.
 pub async fn in_turn(store: &Store, limit: usize) -> Result<Vec<Subject>> {
     // Work is overdue after 3 seconds. While none is late, nothing more than the outbox is read.
     let sql = format!(
         "with recursive waiting as (
              (select source, id from events where {PENDING} and exists (
-                  select from outbox where overdue_at <= now() + interval '2.5 seconds')
+                  select from outbox
+                  where overdue_at <= now() + interval '3 seconds' - make_interval(secs => $3))
               order by status, source, id limit 1)
              union all
              select next.* from waiting cross join lateral (
-                 select source, id from events where status = 'pending' and source > waiting.source
-                 order by source, id limit 1) as next
+                 select source, id from events where {PENDING} and source > waiting.source
+                 order by status, source, id limit 1) as next
          ), late as (
              select *, $1 / count(*) over () as share
-             from (select * from waiting where id < $2 order by random() limit $1 / 8) as some_
+             from (select * from waiting where id < $2 order by random() limit $1 / 8) as drawn
          ), shares as (
              select id, share, array(
                  select subject from (
                      select id, subject, turn from events
-                     where status = 'pending' and source = late.source
-                       and (source, id) >= (late.source, late.id)
-                     order by source, id limit 8 * $1) as oldest
+                     where {PENDING} and source = late.source and id >= late.id
+                     order by status, source, id limit 8 * $1) as oldest
                  where id < $2 and turn is null and not exists (
-                     select from outbox where event_id = oldest.id and retry_at is not null offset 0)
+                     select from outbox
+                     where event_id = oldest.id and retry_at is not null offset 0)
                  limit $1) as subjects
              from late
          )
@@ -190,8 +194,12 @@ pub async fn in_turn(store: &Store, limit: usize) -> Result<Vec<Subject>> {
          where id is distinct from (
              select id from shares where cardinality(subjects) = $1 order by id limit 1)"
     );
-    let late = ids::first_at(Timestamp::now() - SignedDuration::from_millis(500));
-    column(&store.rows(&sql, Params::new().one(limit).one(late)).await?, "subject")
+    let (mut tx, late) = (store.begin().await?, ids::first_at(Timestamp::now() - LATE));
+    // A backlog comes faster than the statistics follow, and they would have all of it sorted.
+    tx.script("set local enable_sort = off; set local enable_bitmapscan = off").await?;
+    let rows = tx.rows(&sql, Params::new().one(limit).one(late).one(LATE)).await?;
+    tx.commit().await?;
+    column(&rows, "subject")
 }
 
 /// The messages for the oldest overdue work, one for each subject.
