@@ -77,3 +77,31 @@ fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, String> {
         found => found.map_err(|error| format!("the certificate file {file}: {error}")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// The variables are read once, so each case is this test in a process of its own.
+    #[test]
+    fn ssl_cert_file_leaves_the_systems_roots_and_ssl_cert_dir_replaces_them() {
+        if let Ok(expected) = std::env::var("HAS_ROOTS") {
+            return assert_eq!((!MACHINE_ROOTS.is_empty()).to_string(), expected);
+        }
+        for (variable, path, has_roots) in
+            [("SSL_CERT_FILE", "Cargo.toml", "true"), ("SSL_CERT_DIR", "src", "false")]
+        {
+            let output = Command::new(std::env::current_exe().unwrap())
+                .arg("ssl_cert_file_leaves")
+                .env_remove("SSL_CERT_FILE")
+                .env_remove("SSL_CERT_DIR")
+                .envs([(variable, path), ("HAS_ROOTS", has_roots)])
+                .output()
+                .unwrap();
+            let said = String::from_utf8_lossy(&output.stdout);
+            assert!(said.contains("ok. 1 passed"), "{variable}: {said}");
+        }
+    }
+}
