@@ -67,12 +67,15 @@ impl Usage {
         ])
     }
 
-    pub fn report_since(self, stack: &Stack, events: u64) {
+    /// Gives the microseconds of all parties for an event, and those of PostgreSQL.
+    pub fn report_since(self, stack: &Stack, events: u64) -> (f64, f64) {
         let used = Self::now(stack).0.into_iter().zip(self.0);
-        let each = used.map(|((party, now), (_, before))| {
-            format!("{party} {}", now.saturating_sub(before) * 10_000 / events)
-        });
-        report("  processor time an event, µs", Vec::from_iter(each).join(", "));
+        let each = Vec::from_iter(used.map(|((party, now), (_, before))| {
+            (party, (now.saturating_sub(before) * 10_000 / events) as f64)
+        }));
+        let shown = Vec::from_iter(each.iter().map(|(party, time)| format!("{party} {time}")));
+        report("  processor time an event, µs", shown.join(", "));
+        (each.iter().map(|(_, time)| time).sum(), each[0].1)
     }
 }
 
@@ -83,8 +86,22 @@ pub fn peak_memory(pid: u32) -> u64 {
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
 }
 
-pub fn percentiles(mut times: Vec<Duration>) -> String {
+/// In milliseconds.
+pub struct Percentiles {
+    p50: f64,
+    pub p99: f64,
+    max: f64,
+}
+
+pub fn percentiles(mut times: Vec<Duration>) -> Percentiles {
     times.sort();
     let at = |percent: usize| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1000.0;
-    format!("p50 {:.1} ms, p99 {:.1} ms, max {:.0} ms", at(50), at(99), at(100))
+    Percentiles { p50: at(50), p99: at(99), max: at(100) }
+}
+
+impl std::fmt::Display for Percentiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { p50, p99, max } = self;
+        write!(f, "p50 {p50:.1} ms, p99 {p99:.1} ms, max {max:.0} ms")
+    }
 }

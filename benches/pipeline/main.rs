@@ -19,7 +19,10 @@ mod import;
 mod machine;
 mod outage;
 mod pages;
+mod provider;
+mod quiet;
 mod shares;
+mod steady;
 mod throughput;
 mod wire;
 
@@ -44,6 +47,18 @@ struct Arguments {
 enum Part {
     /// End to end, and the time from receipt to effect
     Rate,
+    /// End to end while retention deletes as fast as events come
+    Retention,
+    /// The cost of an event under an open snapshot
+    Snapshot,
+    /// End to end in the provider's format, with bodies like Stripe's
+    Provider,
+    /// Transactions and connections while no event comes
+    Idle,
+    /// The pages, the memory and a scrape with 2,000 sources
+    Sources,
+    /// The memory for a batch that is over the limit
+    Refusal,
     /// Rebuilding every entity from its events
     Rebuild,
     /// Acknowledgements with the worker stopped, and working off that backlog
@@ -68,29 +83,62 @@ pub fn report(measure: &str, figure: impl std::fmt::Display) {
 fn main() {
     let Arguments { parts, events, .. } = Arguments::parse();
     let wanted = |part| parts.is_empty() || parts.contains(&part);
-    let baseline =
-        [Part::Rate, Part::Backlog, Part::Full].into_iter().any(wanted).then(machine::baseline);
-    if wanted(Part::Rate) || wanted(Part::Full) {
+    let any = |parts: &[Part]| parts.iter().copied().any(wanted);
+    let baseline = any(&[Part::Rate, Part::Backlog, Part::Full]).then(machine::baseline);
+    let ratio = |of: &str, ratio: f64| report(&format!("  against {of}"), format!("{ratio:.2} ×"));
+    if any(&[Part::Rate, Part::Full, Part::Retention, Part::Provider]) {
         let mut shop = Shop::open(baseline);
-        let before = shop.end_to_end("end to end", events);
-        if wanted(Part::Rate) {
-            shop.latency(before / 10.0);
-        }
+        let rate = shop.end_to_end("end to end", events);
         if wanted(Part::Full) {
             shop.fill_to(10 * events);
             let after =
                 shop.end_to_end(&format!("end to end, {} events stored", 10 * events), events);
-            report("  against the rate before", format_args!("{:.2} ×", after / before));
+            ratio("the rate before", after / rate);
             shop.disk();
             pages::measure(&shop.stack);
             pages::search(&shop.stack);
         }
+        drop(shop);
+        if wanted(Part::Rate) {
+            let delay = |mut shop: Shop, measure| {
+                shop.add(events / 5);
+                shop.latency(measure, rate / 10.0)
+            };
+            let now = delay(Shop::open(None), "receipt to effect");
+            ratio("its p99", now / delay(Shop::released(None), "  the last release"));
+        }
+        if wanted(Part::Provider) {
+            let forwarded = Shop::of_stripe().end_to_end("end to end, provider's format", events);
+            ratio("the rate at 1 KiB", forwarded / rate);
+        }
+        if wanted(Part::Retention) {
+            steady::retention(rate, events);
+        }
+    }
+    if wanted(Part::Snapshot) {
+        steady::snapshot(events);
     }
     if wanted(Part::Backlog) {
-        Shop::open(baseline).backlog(5 * events);
+        let mut shop = Shop::open(baseline);
+        let now = shop.acknowledge("acknowledgements at 500 connections", 5 * events);
+        shop.work_off();
+        ratio(
+            "its p99",
+            now / Shop::released(baseline).acknowledge("  the last release", 5 * events),
+        );
     }
     if wanted(Part::Rebuild) {
-        Shop::open(None).rebuild(events);
+        let now = Shop::open(None).rebuild("rebuild", events);
+        ratio("its speed", Shop::released(None).rebuild("  the last release's", events) / now);
+    }
+    if wanted(Part::Idle) {
+        quiet::idle();
+    }
+    if wanted(Part::Sources) {
+        quiet::many_sources();
+    }
+    if wanted(Part::Refusal) {
+        quiet::refusal();
     }
     if wanted(Part::History) {
         history::measure(events);

@@ -28,9 +28,19 @@ const PAGES: &str = "
     /sources /sources/shop /refusals /events?type=order.updated";
 
 pub fn measure(stack: &Stack) {
+    measure_all(stack, PAGES, LISTS);
+}
+
+/// Those that have something for each source.
+pub fn of_sources(stack: &Stack) {
+    let lists = "/overview /overview?window=7d /health /sources /sources/s7 /stats";
+    measure_all(stack, "/ /traffic /sources /sources/s7 /events", lists);
+}
+
+fn measure_all(stack: &Stack, pages: &str, lists: &str) {
     let mut visitor = Visitor::signed_in(stack, "admin");
-    slowest("dashboard", PAGES, |path| visitor.get(path));
-    slowest("operator API", LISTS, |path| stack.call("admin", "GET", path, Value::Null));
+    slowest("dashboard", pages, |path| visitor.get(path));
+    slowest("operator API", lists, |path| stack.call("admin", "GET", path, Value::Null));
     slowest("scrape", "/metrics", |path| {
         request("GET", &format!("{}{path}", stack.gateway.ops), &[], [])
     });

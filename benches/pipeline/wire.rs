@@ -1,4 +1,4 @@
-//! The provider and the application. They share the cores with what is measured, so they speak just
+//! The load and the application. They share the cores with what is measured, so they speak just
 //! enough HTTP, and as cheaply as they can.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,9 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use crate::support::{SECRET, signature};
-
-pub const BODY_BYTES: usize = 1024;
+use crate::provider::Provider;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 static RUNTIME: LazyLock<Runtime> =
@@ -59,9 +57,7 @@ impl Load {
         let mut stream = TcpStream::connect(&self.address).await.unwrap();
         stream.set_nodelay(true).unwrap();
         let (mut sent, mut answer) = (Sent::default(), Vec::new());
-        // Random, so that nothing gains by compressing it.
-        let padding =
-            String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2 * BODY_BYTES));
+        let provider = Provider::new(self.source, self.entities);
         while let Some(number) =
             Some(next.fetch_add(1, Relaxed)).filter(|number| *number < self.numbers.end)
         {
@@ -73,12 +69,8 @@ impl Load {
                 tokio::time::sleep_until(due.into()).await;
             }
             let due = due.unwrap_or_else(Instant::now);
-            stream
-                .write_all(
-                    self.request(number, due, &padding[fastrand::usize(..BODY_BYTES)..]).as_bytes(),
-                )
-                .await
-                .unwrap();
+            let request = provider.request(number, due.saturating_duration_since(*START));
+            stream.write_all(request.as_bytes()).await.unwrap();
             assert!(
                 read_message(&mut stream, &mut answer).await,
                 "the gateway closed a connection"
@@ -87,27 +79,6 @@ impl Load {
             sent.not_2xx += usize::from(!answer.starts_with(b"HTTP/1.1 2"));
         }
         sent
-    }
-
-    fn request(&self, number: u64, due: Instant, padding: &str) -> String {
-        let (key, entity, at) = (
-            format!("evt_{:032x}", fastrand::u128(..)),
-            number % self.entities,
-            1 + number / self.entities,
-        );
-        let due = due.saturating_duration_since(*START).as_micros();
-        let mut body = format!(
-            r#"{{"id":"{key}","type":"order.updated","at":{at},"data":{{"id":"o_{entity}","status":"confirmed","due":{due},"note":""#
-        );
-        body += &padding[..BODY_BYTES - body.len() - 3];
-        body += r#""}}"#;
-        let now = jiff::Timestamp::now().as_second().to_string();
-        format!(
-            "POST /in/{} HTTP/1.1\r\nhost: hookrail\r\ncontent-type: application/json\r\nwebhook-id: {key}\r\n\
-             webhook-timestamp: {now}\r\nwebhook-signature: {}\r\ncontent-length: {BODY_BYTES}\r\n\r\n{body}",
-            self.source,
-            signature(SECRET, &key, &now, body.as_bytes()),
-        )
     }
 }
 

@@ -9,22 +9,12 @@ from typing import Any
 from shop import SECRET, signed
 from support import ROOT, WORK, Process, fail, http, new_database, port, run, until
 
-COMMIT = "6cf82b3"
 UPGRADE_TESTS = ROOT / "tests/it/upgrade"
 
 
 def released_executable() -> Path:
-    """RELEASED_BIN, or a debug build in target/released."""
-    if given := os.environ.get("RELEASED_BIN"):
-        return Path(given).resolve()
-    print(f"Building {COMMIT}", flush=True)
-    folder = ROOT / "target/released"
-    source = folder / COMMIT
-    source.mkdir(parents=True, exist_ok=True)
-    run("git", "archive", "--output", WORK / "released.tar", COMMIT, cwd=ROOT)
-    run("tar", "-xf", WORK / "released.tar", cwd=source)
-    run("cargo", "build", "--locked", "--bin", "hookrail", "--target-dir", folder, cwd=source)
-    return folder / "debug/hookrail"
+    print("Building the last release, unless RELEASED_BIN names it", flush=True)
+    return Path(run(ROOT / "scripts/lib/build-release", "debug", cwd=Path.cwd()))
 
 
 class Installation:

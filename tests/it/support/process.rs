@@ -9,9 +9,15 @@ use nix::unistd::Pid;
 
 use super::{request, until, until_some};
 
-/// The executable, without what the environment of the tests would tell it.
+pub const THIS_BUILD: &str = env!("CARGO_BIN_EXE_hookrail");
+
 pub fn hookrail() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hookrail"));
+    command_of(THIS_BUILD)
+}
+
+/// An executable, without what the environment of the tests would tell it.
+pub fn command_of(executable: &str) -> Command {
+    let mut command = Command::new(executable);
     for name in ["DATABASE_URL", "AMQP_URL", "HOOKRAIL_CONFIG", "HOOKRAIL_URL", "HOOKRAIL_TOKEN"] {
         command.env_remove(name);
     }

@@ -7,10 +7,10 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::process::{THIS_BUILD, command_of};
 use super::{Answer, Database, OLD_SECRET, Outside, Process, SECRET};
 use super::{
-    amqp_url, block_on, broker_channel, free_port, fresh, hookrail, request, signed, until,
-    until_some,
+    amqp_url, block_on, broker_channel, free_port, fresh, request, signed, until, until_some,
 };
 
 /// All that processes are started from. Change a field, and the next process has it.
@@ -22,6 +22,7 @@ pub struct Setup {
     pub database_url: String,
     pub amqp_url: String,
     pub prefix: String,
+    pub executable: String,
     pub database: Database,
     pub outside: Outside,
     pub folder: TempDir,
@@ -38,6 +39,7 @@ impl Setup {
             database_url: database.url.clone(),
             amqp_url: amqp_url(),
             prefix: format!("test-{}", fresh()),
+            executable: THIS_BUILD.into(),
             database,
             outside: Outside::start(),
             folder: TempDir::new().unwrap(),
@@ -78,7 +80,7 @@ impl Setup {
     }
 
     fn command_on(&self, ports: [u16; 3]) -> Command {
-        let (path, mut command) = (self.file("hookrail.toml"), hookrail());
+        let (path, mut command) = (self.file("hookrail.toml"), command_of(&self.executable));
         std::fs::write(&path, self.text(ports)).unwrap();
         command.env("HOOKRAIL_CONFIG", path);
         command
