@@ -16,8 +16,9 @@ fn plans(database: &Database) -> String {
          select from store_effects({}); select from record_attempts('app', null, true, {});
          select from lease_effects('app', null, 0, true, 1); select from lease_effects('app', null, 1, false, 1);
          select from insert_events({}); select from insert_decisions(null, {}); select from insert_effects(false, {});
-         select from lock_lanes('app', '{{}}', 0, true, ''); select from lock_lanes('app', array[gen_random_uuid()], 0, false, '');
-         insert into lanes values (gen_random_uuid(), now(), null, null, null, 0, 'app'); select from lock_lanes('app', '{{}}', 2, false, '');
+         select from lock_lanes('app', '{{}}', 0, true, '', now()); select from lock_lanes('app', array[gen_random_uuid()], 0, false, '', '-infinity');
+         insert into lanes values (gen_random_uuid(), now(), null, null, null, 0, 'app'); insert into lanes values (gen_random_uuid(), now(), null, null, null, 0, 'app');
+         select from lock_lanes('app', '{{}}', 1, false, '', '-infinity'); select from lock_lanes('app', '{{}}', 9, false, '', '-infinity');
          select from store_lanes('{{\"(9,9)\"}}', array[gen_random_uuid()], 1, '{{\"(9,9)\"}}', {}, array[gen_random_uuid()], '{{delivered}}', {}); rollback",
         empty(26),
         empty(11),

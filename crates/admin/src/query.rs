@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use hookrail_store::reports::Paging;
+use hookrail_store::reports::{Page, Paging};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
@@ -32,6 +32,14 @@ impl PageQuery {
         let after = after
             .map_err(|_| Error::Invalid("cursor: give the `next` of the page before".into()))?;
         Ok(Paging { limit, after })
+    }
+
+    /// This page of a list that is in memory.
+    pub(crate) fn of<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
+        let Paging { limit, after } = self.checked::<usize>()?;
+        let (before, mut rest) = (after.unwrap_or(0), all.into_iter().skip(after.unwrap_or(0)));
+        let items = rest.by_ref().take(limit).collect();
+        Ok(Page { items, next: rest.next().map(|_| (before + limit).to_string()) })
     }
 }
 

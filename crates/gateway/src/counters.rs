@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix_web::http::StatusCode;
 use hookrail_core::settings::Source;
@@ -33,20 +33,7 @@ pub struct SourceCounters {
 }
 
 impl SourceCounters {
-    /// Makes each series at zero: Prometheus sees no increase in one that appears with its first
-    /// count.
     pub fn new(source: &str, metrics: Metrics) -> Self {
-        for code in ["200", "400", "401", "408", "413", "415", "422", "503"] {
-            metrics.requests.with_label_values(&[source, code]);
-        }
-        for cause in Cause::ALL {
-            metrics.refused.with_label_values(&[source, cause.as_str()]);
-        }
-        for field in ["type", "state"] {
-            metrics.unknown_values.with_label_values(&[source, field]);
-        }
-        metrics.duplicates.with_label_values(&[source]);
-        metrics.ack_seconds.with_label_values(&[source]);
         let (requests, errors, refused, duplicates, notes, logged) = Default::default();
         Self {
             source: source.into(),
@@ -60,12 +47,24 @@ impl SourceCounters {
         }
     }
 
-    /// The same for the series that only some sources have.
-    pub fn expect(&self, Source { intake, .. }: &Source) {
+    /// Makes each series at zero.
+    pub fn declare(&self, Source { intake, .. }: &Source) {
+        let (source, metrics) = (&*self.source, &self.metrics);
+        for code in ["200", "400", "401", "408", "413", "415", "422", "503"] {
+            metrics.requests.with_label_values(&[source, code]);
+        }
+        for cause in Cause::ALL {
+            metrics.refused.with_label_values(&[source, cause.as_str()]);
+        }
+        for field in ["type", "state"] {
+            metrics.unknown_values.with_label_values(&[source, field]);
+        }
+        metrics.duplicates.with_label_values(&[source]);
+        metrics.ack_seconds.with_label_values(&[source]);
         if intake.auth.fetches_keys() || intake.handshake.as_ref().is_some_and(Handshake::confirms)
         {
             for outcome in ["answered", "failed"] {
-                self.metrics.provider_calls.with_label_values(&[&*self.source, outcome]);
+                metrics.provider_calls.with_label_values(&[source, outcome]);
             }
         }
     }
@@ -142,11 +141,13 @@ impl SourceCounters {
     }
 }
 
-/// Stores the sums since the last call, with the present queue ages.
-pub async fn store(store: &Store, all: &[Arc<SourceCounters>]) -> Result<()> {
+/// Stores the sums since the last call, with the present queue ages. Says how long it took to find
+/// those.
+pub async fn store(store: &Store, all: &[Arc<SourceCounters>]) -> Result<Duration> {
     // First, so that the sums are kept while the database is away.
-    let mut tx = store.begin().await?;
+    let (mut tx, began) = (store.begin().await?, Instant::now());
     let sources = gauges::sources(&mut tx).await?;
+    let scan_time = began.elapsed();
     let notes: Vec<_> =
         all.iter().map(|it| (&*it.source, std::mem::take(&mut *it.notes()))).collect();
     let (mut refused, mut uses, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
@@ -177,5 +178,5 @@ pub async fn store(store: &Store, all: &[Arc<SourceCounters>]) -> Result<()> {
         .filter(|(_, _, amount)| *amount > 0);
     let deliveries: Vec<_> =
         notes.iter().filter_map(|(source, notes)| Some((*source, notes.delivered_at?))).collect();
-    counts::fold(store, &figures.collect::<Vec<_>>(), &deliveries).await
+    counts::fold(store, &figures.collect::<Vec<_>>(), &deliveries).await.map(|()| scan_time)
 }

@@ -35,8 +35,8 @@ pub fn routes(config: &mut web::ServiceConfig) {
                 .route(web::head().to(health))
                 .to(nowhere),
         )
-        .route("/in/{source}/token", web::post().to(token))
         .service(web::resource(["/in/{source}", "/in/{source}/"]).to(deliver))
+        .route("/in/{source}/token", web::post().to(token))
         .default_service(web::to(nowhere));
 }
 

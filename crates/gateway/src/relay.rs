@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hookrail_broker::{Broker, Publisher, Result};
 use hookrail_store::Store;
-use hookrail_store::batching::linger;
+use hookrail_store::batching::{ScanPace, linger};
 use hookrail_store::outbox::{self, Work};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -75,7 +75,7 @@ impl Relay {
     async fn relay(&mut self, publisher: &Publisher) -> Result<()> {
         self.metrics.broker_connected.set(1);
         let (mut wait, mut again_at) = (FIRST_WAIT, Instant::now());
-        let mut batch = Vec::new();
+        let (mut batch, mut pace) = (Vec::new(), ScanPace::default());
         loop {
             tokio::select! {
                 taken = self.new_work.recv_many(&mut batch, WAITING) => {
@@ -89,9 +89,10 @@ impl Relay {
                     batch.clear();
                 }
                 () = sleep_until(again_at) => {
+                    let began = Instant::now();
                     let is_behind = self.publish_overdue(publisher).await?;
                     wait = if is_behind { (wait * 2).min(LONGEST_WAIT) } else { FIRST_WAIT };
-                    again_at = Instant::now() + wait;
+                    again_at = Instant::now() + wait.max(pace.rest_after(began.elapsed()));
                 }
             }
         }

@@ -13,6 +13,7 @@ use hookrail_core::settings::{self, Live, SettingsHandle};
 use hookrail_core::verify::Endpoint;
 use hookrail_spool::Spool;
 use hookrail_store::Store;
+use hookrail_store::batching::ScanPace;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -104,11 +105,12 @@ impl Server {
                 .listen(listener)?
                 .run();
         let counting = async {
+            let (mut rest, mut pace) = (Duration::ZERO, ScanPace::default());
             loop {
-                sleep(Duration::from_secs(1)).await;
-                if let Err(error) = store_counts().await {
-                    metrics.failures.note(metrics::COUNTING, &error);
-                }
+                sleep(rest.max(Duration::from_secs(1))).await;
+                let stored = store_counts().await;
+                let noted = stored.inspect_err(|it| metrics.failures.note(metrics::COUNTING, it));
+                rest = noted.map(|took| pace.rest_after(took)).unwrap_or_default();
             }
         };
         tokio::select! {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use hookrail_core::settings::{SecretReader, Settings};
+use hookrail_core::settings::{SOURCES_WITH_ZEROS, SecretReader, Settings};
 use hookrail_core::verify::Endpoint;
 
 use crate::Metrics;
@@ -57,6 +57,7 @@ impl Sources {
 
     pub fn serve(&self, endpoints: Vec<Endpoint>) -> SourceEndpoints {
         let memory = self.memory.shared(endpoints.len());
+        let has_zeros = endpoints.len() <= SOURCES_WITH_ZEROS;
         let source = |(mut endpoint, memory): (Endpoint, Memory)| {
             let name = endpoint.name.clone();
             let new = || Lasting {
@@ -65,7 +66,9 @@ impl Sources {
             };
             let Lasting { counters, calls } =
                 self.by_name().entry(name.clone()).or_insert_with(new).clone();
-            counters.expect(&endpoint.source);
+            if has_zeros {
+                counters.declare(&endpoint.source);
+            }
             endpoint.keys = calls.keys.clone();
             (
                 name,

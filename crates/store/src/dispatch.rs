@@ -10,12 +10,13 @@ use hookrail_core::forward::{Content, Marks, Outgoing, ProviderRequest};
 pub use hookrail_core::lane::Pick;
 use hookrail_core::lane::{Attempt, in_turn};
 use hookrail_core::settings::OnDead;
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::effects::outgoing_of;
 use crate::forward::{self, Forwarding, Ordered, ParentWaits};
 pub use crate::lanes::SMALL_BODY;
-use crate::lanes::{AttemptRow, LockedLane, LockedLanes};
+use crate::lanes::{AttemptRow, LockedLane, LockedLanes, Wanted};
 use crate::{Result, Tx};
 
 pub struct Leased {
@@ -75,6 +76,8 @@ pub struct Exchange<'a> {
     pub pick: Pick,
     /// The source whose turn came last.
     pub last_served: &'a str,
+    /// Lanes that were due before this are not seen. See [`Floors`](crate::due::Floors).
+    pub floor: Timestamp,
     /// Without it no event is put in order, and no parent is waited for.
     pub forwarding: Option<Forwarding<'a>>,
 }
@@ -92,10 +95,9 @@ pub struct Exchanged {
 impl<'a> Exchange<'a> {
     pub async fn run(self, tx: &mut Tx) -> Result<Exchanged> {
         let subjects: Vec<_> = self.finished.iter().map(|end| end.subject).collect();
-        let Self { destination, wanted, pick, last_served, .. } = self;
-        let mut locked =
-            LockedLanes::lock_with_due(tx, destination, &subjects, (wanted, pick), last_served)
-                .await?;
+        let Self { destination, wanted: count, pick, last_served, floor, .. } = self;
+        let wanted = Wanted { count, pick, last_served, floor };
+        let mut locked = LockedLanes::lock_with_due(tx, destination, &subjects, wanted).await?;
         let attempts = self.finish(&mut locked);
         let clock = locked.clock;
         let is_full =
@@ -187,11 +189,21 @@ pub async fn lease(
     wanted: usize,
     pick: Pick,
 ) -> Result<Vec<Leased>> {
-    let (finished, on_dead, last_served, forwarding) = Default::default();
-    Ok(Exchange { destination, holder, finished, on_dead, wanted, pick, last_served, forwarding }
-        .run(tx)
-        .await?
-        .leased)
+    let (finished, on_dead, last_served, floor, forwarding) = Default::default();
+    Ok(Exchange {
+        destination,
+        holder,
+        finished,
+        on_dead,
+        wanted,
+        pick,
+        last_served,
+        floor,
+        forwarding,
+    }
+    .run(tx)
+    .await?
+    .leased)
 }
 
 #[deprecated(note = "use `Exchange`")]
@@ -212,6 +224,7 @@ pub async fn record(
         wanted: 0,
         pick,
         last_served: "",
+        floor: Timestamp::default(),
         forwarding: None,
     }
     .run(tx)

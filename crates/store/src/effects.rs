@@ -1,5 +1,6 @@
 //! Stores new effects, and reads one back as its body.
 
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use hookrail_core::effect::{Body, EntityBody, EventBody};
@@ -14,7 +15,7 @@ use uuid::Uuid;
 
 use crate::events::{parse_payload, stored_request};
 use crate::sql::{Params, Row, batch, column};
-use crate::{Error, Result, Tx};
+use crate::{Error, Result, Tx, shared_data};
 
 #[derive(Debug, Clone)]
 pub struct NewEffect {
@@ -82,18 +83,24 @@ batch! {
         data_from: Option<usize>,
         data_to: Option<usize>,
         own_data: bool,
-        data: Option<&'a [u8]>,
+        data_id: Option<Uuid>,
         origin: Origin,
     }
 }
 
 impl NewEffect {
-    fn row(&self) -> EffectRow<'_> {
+    fn own_data(&self) -> Option<&Json> {
+        match self.entity.as_ref()?.data.as_ref()? {
+            Data::Own(data) => Some(data),
+            Data::InPayload(_) => None,
+        }
+    }
+
+    fn row(&self, data_id: Option<Uuid>) -> EffectRow<'_> {
         let (cause, entity) = (self.cause.as_ref(), self.entity.as_ref());
-        let (span, data) = match entity.and_then(|entity| entity.data.as_ref()) {
-            Some(Data::InPayload(span)) => (Some(span), None),
-            Some(Data::Own(data)) => (None, Some(data.text().as_bytes())),
-            None => (None, None),
+        let span = match entity.and_then(|entity| entity.data.as_ref()) {
+            Some(Data::InPayload(span)) => Some(span),
+            _ => None,
         };
         EffectRow {
             id: self.id,
@@ -114,8 +121,8 @@ impl NewEffect {
             deleted: entity.map(|entity| entity.deleted),
             data_from: span.map(|span| span.start),
             data_to: span.map(|span| span.end),
-            own_data: data.is_some(),
-            data,
+            own_data: data_id.is_some(),
+            data_id,
             origin: self.origin,
         }
     }
@@ -131,9 +138,17 @@ pub async fn insert_as(tx: &mut Tx, effects: &[NewEffect], is_bulk: bool) -> Res
     if effects.is_empty() {
         return Ok(());
     }
-    let params = Params::new().one(is_bulk).batch("new", effects.iter().map(NewEffect::row));
-    let compensations: Vec<Uuid> =
-        column(&tx.routine("insert_effects", "*", params).await?, "compensation")?;
+    let rows = effects.iter().zip(data_ids(effects)).map(|(effect, data_id)| effect.row(data_id));
+    let made = tx.routine("insert_effects", "*", Params::new().one(is_bulk).batch("new", rows));
+    let own: HashMap<_, _> =
+        effects.iter().filter_map(|it| Some((it.id, it.own_data()?))).collect();
+    let (mut compensations, mut data) = (Vec::new(), BTreeMap::new());
+    for row in made.await? {
+        let id = row.get("made")?;
+        compensations.extend(row.get::<bool>("is_compensation")?.then_some(id));
+        data.extend(row.get::<Option<Uuid>>("payload")?.zip(own.get(&id).copied().cloned()));
+    }
+    shared_data::keep(tx, &data).await?;
     if compensations.is_empty() {
         return Ok(());
     }
@@ -155,6 +170,19 @@ pub async fn insert_as(tx: &mut Tx, effects: &[NewEffect], is_bulk: bool) -> Res
             ) as later order by sequence limit $2)
         where id = any($1)";
     tx.run(sql, Params::new().all(compensations).one(limits::COMPENSATED)).await.map(drop)
+}
+
+/// The effects of one step stand together, and the first names the data for all.
+fn data_ids(effects: &[NewEffect]) -> impl Iterator<Item = Option<Uuid>> {
+    let step = |it: &'_ NewEffect| (it.subject, it.cause.as_ref().map(|cause| cause.id));
+    let have_same = move |a: &NewEffect, b: &NewEffect| {
+        step(a) == step(b) && a.own_data().map(Json::text) == b.own_data().map(Json::text)
+    };
+    effects.chunk_by(have_same).flat_map(move |same| {
+        let id =
+            |it: &NewEffect| Some(shared_data::id(step(it).1.unwrap_or(it.id), it.own_data()?));
+        std::iter::repeat_n(same.first().and_then(id), same.len())
+    })
 }
 
 /// Those of these facts whose event their destination has had as a change.
@@ -279,7 +307,7 @@ pub async fn body(tx: &mut Tx, id: Uuid) -> Result<Option<Body>> {
 pub async fn outgoing(tx: &mut Tx, id: Uuid) -> Result<Option<Outgoing>> {
     let sql = "
         select *, (select body from payloads where id = payload_id) as payload,
-               (select body from payloads where id = parts.id and own_data) as data
+               (select body from payloads where id = data_id) as data
         from effect_parts as parts where id = $1";
     Ok(tx.row(sql, Params::new().one(id)).await?.as_ref().map(outgoing_of).transpose()?.flatten())
 }

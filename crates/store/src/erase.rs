@@ -108,6 +108,14 @@ async fn remove(tx: &mut Tx, subject: Subject, records: Records) -> Result<Erase
         shared.extend(reach.shared);
         effects.extend(reach.whole_events);
     }
+    let sql = "
+        select id, data_id from effects
+        where data_id = any(array(select data_id from effects where id = any($1)))";
+    for page in effects.clone().chunks(PAGE) {
+        let sharing = tx.rows(sql, Params::new().all(page.iter().copied())).await?;
+        effects.extend(column::<Uuid>(&sharing, "id")?);
+        payloads.extend(column::<Uuid>(&sharing, "data_id")?);
+    }
     effects.sort();
     effects.dedup();
     let mut erased = Erased {

@@ -19,23 +19,31 @@ batch! {
     struct Version<'a> { source: &'a str, version: &'a str, rules: &'a str }
 }
 
-/// Each source's rules, as `$present`.
+/// Each source's version, as `$present`.
 fn present(settings: &Settings) -> Params<'_> {
-    let versions = settings.sources.iter().map(|(name, source)| Version {
-        source: name,
-        version: &source.handler.version,
-        rules: &source.handler.text,
-    });
+    batch! {
+        struct Present<'a> { source: &'a str, version: &'a str }
+    }
+    let sources = settings.sources.iter();
+    let versions = sources.map(|(source, it)| Present { source, version: &it.handler.version });
     Params::new().batch("present", versions)
 }
 
 /// Stores the sources, handler versions and destinations of the settings.
 pub async fn register(store: &Store, settings: &Settings) -> Result<()> {
-    let params = present(settings).all(settings.destinations.keys());
+    batch! {
+        struct Text<'a> { version: &'a str, rules: &'a str }
+    }
+    let handlers = settings.sources.values().map(|it| &it.handler).unique_by(|it| &it.version);
+    let texts = handlers.map(|it| Text { version: &it.version, rules: &it.text });
+    let params = present(settings).batch("texts", texts).all(settings.destinations.keys());
     let sql = "
         with versions as (
-            insert into handler_versions (source, version, rules) 
-            select source, version, rules from $present order by 1
+            insert into handler_versions (source, version, rules)
+            select source, version, rules
+            from (select source, version from $present order by 1 offset 0) as in_order
+            cross join lateral (
+                select rules from $texts where version = in_order.version offset 0) as own
             on conflict (source, version) do update set retired = false
             where handler_versions.retired
         ), sources as (
@@ -100,13 +108,8 @@ pub async fn reordered(store: &Store, settings: &Settings) -> Result<Vec<Reorder
         where not retired and (source, version) not in (select source, version from $present)
           and exists (select from entities where source = h.source)
         order by created_at desc";
-    batch! {
-        struct Present<'a> { source: &'a str, version: &'a str }
-    }
-    let present = settings.sources.iter();
-    let present = present.map(|(source, it)| Present { source, version: &it.handler.version });
     let mut found: Vec<Reordered> = Vec::new();
-    for row in store.rows(sql, Params::new().batch("present", present)).await? {
+    for row in store.rows(sql, present(settings)).await? {
         let source: String = row.get("source")?;
         // Rules that a later release wrote are that release's to report on.
         let (Some(present), Ok(earlier)) = (settings.sources.get(&source), handler(&row)) else {

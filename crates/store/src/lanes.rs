@@ -32,6 +32,15 @@ pub(crate) struct LockedLanes {
     pub clock: Clock,
 }
 
+/// Which due lanes to lock.
+pub(crate) struct Wanted<'a> {
+    pub count: usize,
+    pub pick: Pick,
+    /// The sources after this one come first.
+    pub last_served: &'a str,
+    pub floor: Timestamp,
+}
+
 pub(crate) struct LockedLane {
     pub subject: Subject,
     pub lane: Lane,
@@ -73,21 +82,21 @@ batch! {
 impl LockedLanes {
     /// These subjects' lanes. It never waits for a lock.
     pub async fn lock(tx: &mut Tx, destination: &str, subjects: &[Subject]) -> Result<Self> {
-        Self::lock_with_due(tx, destination, subjects, (0, Pick::Oldest), "").await
+        let none = Wanted { count: 0, pick: Pick::Oldest, last_served: "", floor: Timestamp::MAX };
+        Self::lock_with_due(tx, destination, subjects, none).await
     }
 
-    /// The same, and due ones from which to pick `wanted`, of the sources after `last_served` first.
+    /// The same, and due ones from which to pick those that are wanted.
     pub async fn lock_with_due(
         tx: &mut Tx,
         destination: &str,
         subjects: &[Subject],
-        (wanted, pick): (usize, Pick),
-        last_served: &str,
+        Wanted { count, pick, last_served, floor }: Wanted<'_>,
     ) -> Result<Self> {
-        let ((due, newest), mut locked) = (pick.candidates(wanted), Self::default());
+        let ((due, newest), mut locked) = (pick.candidates(count), Self::default());
         let params =
             Params::new().one(destination).all(subjects.iter().copied()).one(due).one(newest);
-        for row in tx.routine("lock_lanes", "*", params.one(last_served)).await? {
+        for row in tx.routine("lock_lanes", "*", params.one(last_served).one(floor)).await? {
             let subject = row.get("subject")?;
             let Some(row_id) = row.get("row_id")? else {
                 locked.busy.push(subject);

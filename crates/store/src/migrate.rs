@@ -48,6 +48,8 @@ const MIGRATIONS: &[Migration] = &[
     migration!("0014_provider_ids", Some("deliveries_by_provider_id")),
     migration!("0015_availability", None),
     migration!("0016_lanes_in_turn", Some("lanes_in_turn")),
+    migration!("0017_steady_state", None),
+    migration!("0018_shared_data", Some("effects_by_data")),
 ];
 
 /// While a migration waits for a table, all that come after it wait too, deliveries among them. So

@@ -18,6 +18,9 @@ use crate::{Result, Store, Tx, ids};
 /// Messages that come within this time need no help.
 pub const LATE: Duration = Duration::from_millis(500);
 
+/// From then on workers take an event without a message. It is the default of `overdue_at`.
+pub(crate) const OVERDUE: Duration = Duration::from_secs(3);
+
 /// An event's row in the outbox.
 #[derive(Debug, Clone)]
 pub struct OutboxRow {
@@ -164,13 +167,9 @@ pub async fn overdue(
 /// longer than [`LATE`]: the subjects of its oldest. Left out is the one source whose backlog began
 /// first, since that is at the head of the queues and of the overdue work in any case.
 pub async fn in_turn(store: &Store, limit: usize) -> Result<Vec<Subject>> {
-    // Work is overdue after 3 seconds. While none is late, nothing more than the outbox is read.
     let sql = format!(
         "with recursive waiting as (
-             (select source, id from events where {PENDING} and exists (
-                  select from outbox
-                  where overdue_at <= now() + interval '3 seconds' - make_interval(secs => $3))
-              order by status, source, id limit 1)
+             (select source, id from events where {PENDING} order by status, source, id limit 1)
              union all
              select next.* from waiting cross join lateral (
                  select source, id from events where {PENDING} and source > waiting.source
@@ -197,7 +196,7 @@ pub async fn in_turn(store: &Store, limit: usize) -> Result<Vec<Subject>> {
     let (mut tx, late) = (store.begin().await?, ids::first_at(Timestamp::now() - LATE));
     // A backlog comes faster than the statistics follow, and they would have all of it sorted.
     tx.script("set local enable_sort = off; set local enable_bitmapscan = off").await?;
-    let rows = tx.rows(&sql, Params::new().one(limit).one(late).one(LATE)).await?;
+    let rows = tx.rows(&sql, Params::new().one(limit).one(late)).await?;
     tx.commit().await?;
     column(&rows, "subject")
 }

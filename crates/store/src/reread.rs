@@ -120,6 +120,43 @@ pub async fn decided(tx: &mut Tx, subject: Subject) -> Result<Vec<Listed>> {
     listed(&tx.rows(&sql, Params::new().one(subject)).await?)
 }
 
+/// The history of a subject that has only events, all of them decided.
+pub struct PlainHistory {
+    /// As [`decided`] gives them.
+    pub events: Vec<Listed>,
+    /// The subject's [version](crate::versions).
+    pub version: String,
+}
+
+/// Of those subjects that have one of at most `limit` events, and to which the job has moved none.
+pub async fn plain_histories(
+    tx: &mut Tx,
+    job: Uuid,
+    subjects: &[Subject],
+    limit: usize,
+) -> Result<HashMap<Subject, PlainHistory>> {
+    let sql = format!(
+        "select wanted.subject, version_of(wanted.subject) as version, ids, sizes
+         from unnest($2) as wanted (subject) cross join lateral (
+             select array_agg(id order by turn, id) as ids,
+                    array_agg(coalesce(size, 0) order by turn, id) as sizes
+             from (select {LISTED}, turn from events as e
+                   where subject = wanted.subject limit $3 + 1) as own
+             having count(*) between 1 and $3) as history
+         where not exists (select from outbox where subject = wanted.subject offset 0)
+           and not exists (select from evidence where subject = wanted.subject offset 0)
+           and not exists (
+               select from job_moves where job_id = $1 and target = wanted.subject offset 0)"
+    );
+    let history = |row: &Row| {
+        let (ids, sizes): (Vec<Uuid>, Vec<usize>) = (row.get("ids")?, row.get("sizes")?);
+        let events = ids.into_iter().zip(sizes).collect();
+        Ok((row.get("subject")?, PlainHistory { events, version: row.get("version")? }))
+    };
+    let params = Params::new().one(job).all(subjects.iter().copied()).one(limit);
+    tx.rows(&sql, params).await?.iter().map(history).collect()
+}
+
 /// Whether the bytes of any of a subject's events or answers are gone.
 pub async fn lacks_payloads(tx: &mut Tx, subject: Subject) -> Result<bool> {
     let sql = "
@@ -190,7 +227,14 @@ pub async fn replace_readings(tx: &mut Tx, readings: &[ReadingRow]) -> Result<()
             defect_detail = new.defect_detail, ahead = false,
             first_version = coalesce(e.first_version, e.handler_version),
             turn = case when e.subject = new.subject or e.turn is null then e.turn else 0 end
-        from $new where e.id = any(array[new.id])";
+        from $new where e.id = any(array[new.id]) and (
+            e.subject, e.sort_key, e.meaning, e.handler_version, e.type, e.kind, e.entity_id,
+            e.position, e.state, e.data_from, e.data_to, e.previous_from, e.previous_to, e.extra,
+            e.defect, e.defect_detail, e.ahead
+        ) is distinct from (
+            new.subject, new.sort_key, new.meaning, new.handler_version, new.event_type, new.kind,
+            new.entity_id, new.position, new.state, new.data_from, new.data_to, new.previous_from,
+            new.previous_to, new.extra, new.defect, new.defect_detail, false)";
     tx.run(sql, Params::new().batch("new", readings.iter().cloned())).await.map(drop)
 }
 

@@ -59,7 +59,8 @@ pub async fn delivered(
         select f.id, wanted.subject, p.source, coalesce(p.format, 'hookrail') as format,
                (p.event_id is null or p.key is not null)
                and (p.payload_id is null or exists (select from payloads where id = p.payload_id))
-               and (not p.own_data or exists (select from payloads where id = p.id)) as is_whole
+               and (not p.own_data or exists (select from payloads where id = p.data_id))
+                   as is_whole
         from unnest($2) as wanted (subject) cross join lateral (
             select distinct on (sequence) id, sequence from (
                 select *, min(sequence) filter (where finished_at >= $3) over () as first
@@ -122,7 +123,7 @@ pub async fn insert(tx: &mut Tx, copies: &[Copy]) -> Result<()> {
             id, origin, body_origin, resent_key, resent_event, own_message, size, remark,
             subject, sequence, revision, data_from, data_to, own_data, deleted, destination, source,
             type, state, previous_state, position, sort_key, event_type, event_status, event_reason,
-            compensates, format, is_part, is_late, doubt)
+            compensates, format, is_part, is_late, doubt, data_id)
         select new.id, 'resend', case when has_new_key then 'resend' else body_origin end,
                case when not has_new_key then coalesce(resent_key, f.id) end,
                coalesce(event_id, resent_event), own_message or new.body is not null,
@@ -130,7 +131,7 @@ pub async fn insert(tx: &mut Tx, copies: &[Copy]) -> Result<()> {
                case when new.body is null then remark else 'refreshed' end,
                subject, sequence, revision, data_from, data_to, own_data, deleted, destination,
                source, type, state, previous_state, position, sort_key, event_type, event_status,
-               event_reason, compensates, format, is_part, is_late, doubt
+               event_reason, compensates, format, is_part, is_late, doubt, data_id
         from $new cross join lateral (select * from effects where id = original offset 0) as f";
     tx.run(sql, Params::new().batch("new", rows)).await.map(drop)
 }

@@ -69,35 +69,11 @@ pub async fn purge(store: &Store, table: Table, cursor: Uuid, cutoff: Timestamp)
 
 async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> Result<u64> {
     let params = Params::new().all(old.iter().copied());
-    let effect_in_use = |id: &str| {
-        format!(
-            "exists (select from effects
-                     where id = {id} and status in ('pending', 'dead') offset 0)"
-        )
-    };
     let sql = match table {
-        // A delivery's payload serves all its events; an event's own serves that event.
-        Table::Payloads => format!(
-            "with unused as materialized (
-                 select id, last from payloads as p, lateral (
-                     select case when id = delivery_of(id) then last_event_of(id) else id end
-                 ) as range (last)
-                 where id = any($1) and not {} and not exists (
-                     select from events as e
-                     where e.id between p.id and last and {EVENT_IN_USE} offset 0)
-                 for update of p skip locked
-             ), extras as (
-                 update events set extra = null where id = any(array(
-                     select e.id from unused cross join lateral (
-                         select id from events where id between unused.id and unused.last
-                             and extra is not null offset 0) as e))
-             )
-             delete from payloads where id = any(array(select id from unused))",
-            effect_in_use("p.id"),
-        ),
+        Table::Payloads => return delete_payloads(tx, old).await,
         Table::Attempts => format!(
             "delete from attempts as a where effect_id = any($1) and not {}",
-            effect_in_use("a.effect_id")
+            effect_in_use("id = a.effect_id")
         ),
         Table::Effects => "
             delete from effects
@@ -111,7 +87,7 @@ async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> R
                 select from events where id > d.id and id <= last_event_of(d.id) offset 0)"
             .into(),
         Table::Evidence => format!(
-            "with marked as ({}) delete from evidence
+            "with {} delete from evidence
              where id = any($1) and subject = any(array(select subject from marked))",
             mark_purged("select subject from evidence where id = any($1)"),
         ),
@@ -120,15 +96,50 @@ async fn delete(tx: &mut Tx, table: Table, old: &[Uuid], cutoff: Timestamp) -> R
     tx.run(&sql, params).await
 }
 
-/// Notes that these subjects' entities cannot be rebuilt. One that a worker has just now is left
-/// for the next pass.
+fn effect_in_use(which: &str) -> String {
+    format!("exists (select from effects where {which} and status in ('pending', 'dead') offset 0)")
+}
+
+/// A delivery's payload serves all its events; an event's own serves that event.
+async fn delete_payloads(tx: &mut Tx, old: &[Uuid]) -> Result<u64> {
+    let (is_own, is_shared) = (effect_in_use("id = p.id"), effect_in_use("data_id = p.id"));
+    let sql = format!(
+        "with unused as materialized (
+             select id, last from payloads as p, lateral (
+                 select case when id = delivery_of(id) then last_event_of(id) else id end
+             ) as range (last)
+             where id = any($1) and not {is_own} and not {is_shared} and not exists (
+                 select from events as e
+                 where e.id between p.id and last and {EVENT_IN_USE} offset 0)
+             for update of p skip locked
+         ), extras as (
+             update events set extra = null where id = any(array(
+                 select e.id from unused cross join lateral (
+                     select id from events where id between unused.id and unused.last
+                         and extra is not null offset 0) as e))
+         )
+         select id from unused"
+    );
+    let unused = tx.rows(&sql, Params::new().all(old.iter().copied())).await?;
+    // A statement of its own, so that it sees an effect that came to share one before the lock.
+    let sql = format!("delete from payloads as p where id = any($1) and not {is_shared}");
+    tx.run(&sql, Params::new().all(column::<Uuid>(&unused, "id")?)).await
+}
+
+/// Notes that these subjects' entities cannot be rebuilt, and gives them as `marked`. One that a
+/// worker has just now is left for the next pass.
 fn mark_purged(subjects: &str) -> String {
     format!(
-        "update entities set history_purged = true
-         where subject = any(array(
-             select subject from entities where subject = any(array({subjects}))
-             for update skip locked))
-         returning subject"
+        "known as materialized (
+             select subject, history_purged from entities where subject = any(array({subjects}))
+         ), newly as (
+             update entities set history_purged = true where subject = any(array(
+                 select subject from entities
+                 where subject = any(array(select subject from known where not history_purged))
+                 for update skip locked))
+             returning subject
+         ), marked as (
+             select subject from known where history_purged union all select subject from newly)"
     )
 }
 
@@ -179,10 +190,10 @@ async fn delete_events(tx: &mut Tx, old: &[Uuid], cutoff: Timestamp) -> Result<u
              select id, subject from events as e
              where id = any($1) and (applied_at is null or applied_at < $2) and not {EVENT_IN_USE}
              for update skip locked
-         ), marked as ({}), gone as (
+         ), {}, gone as (
              delete from events where id = any(array(
                  select id from unused where subject in (select subject from marked)
-                 or not exists (select from entities where subject = unused.subject offset 0)))
+                 or subject not in (select subject from known)))
              returning id, source, key
          ), decisions as (
              delete from decisions where event_id = any(array(select id from gone))

@@ -76,26 +76,26 @@ pub async fn first_payload(tx: &mut Tx) -> Result<Option<Uuid>> {
     row.map(|row| row.get("id").map(ids::delivery_of)).transpose()
 }
 
-/// The next rows of a table whose ids are those of payloads, as `t`. Only the source's have
-/// `is_wanted`, and their payloads.
+/// The next rows of a table, as `t`, by the expressions for their source and payload. Only the
+/// source's have `is_wanted`, and their payloads.
 async fn page(
     tx: &mut Tx,
     range: Range<'_>,
-    (table, source): (&str, &str),
+    (table, source, payload): (&str, &str, &str),
     columns: &str,
 ) -> Result<Scanned<Row>> {
     let sql = format!(
         "with sized as materialized (
              select *, case when is_wanted then coalesce((
-                        select octet_length(body) from payloads where id = t.id), 0) else 0 end
-                    as bytes
+                        select octet_length(body) from payloads where id = {payload}), 0)
+                    else 0 end as bytes
              from (select *, {source} = $1 as is_wanted from {table} as t
                    where id >= $2 and id < $3 order by id desc limit {ROWS}) as t
          )
          select t.id, is_wanted is true as is_wanted, p.headers, p.body {columns}
          from (select *, sum(bytes) over (order by id desc) - bytes as bytes_before from sized) as t
          left join lateral (
-             select * from payloads where id = t.id and is_wanted offset 0) as p on true
+             select * from payloads where id = {payload} and is_wanted offset 0) as p on true
          where bytes_before < {BYTES} order by t.id desc"
     );
     let before = range.cursor.unwrap_or(range.before);
@@ -106,7 +106,8 @@ async fn page(
 }
 
 pub async fn deliveries(tx: &mut Tx, range: Range<'_>) -> Result<Scanned<Delivery>> {
-    let Scanned { items: rows, next } = page(tx, range, ("deliveries", "t.source"), "").await?;
+    let Scanned { items: rows, next } =
+        page(tx, range, ("deliveries", "t.source", "t.id"), "").await?;
     let sql = "
         select e.id, subject, coalesce(item, '') as item, erased, own_payload, extra,
                (select body from payloads where id = e.id and own_payload) as payload
@@ -127,7 +128,7 @@ pub async fn deliveries(tx: &mut Tx, range: Range<'_>) -> Result<Scanned<Deliver
 }
 
 pub async fn answers(tx: &mut Tx, range: Range<'_>) -> Result<Scanned<Record>> {
-    let of = ("evidence", "(select source from entities where subject = t.subject)");
+    let of = ("evidence", "(select source from entities where subject = t.subject)", "t.id");
     let columns = ", t.subject, null::uuid as cause, '{}'::bytea[] as excerpts";
     to_records(page(tx, range, of, columns).await?)
 }
@@ -138,7 +139,9 @@ pub async fn effects(tx: &mut Tx, range: Range<'_>) -> Result<Scanned<Record>> {
             as cause,
         array(select distinct excerpt from attempts
               where effect_id = t.id and is_wanted and excerpt is not null) as excerpts";
-    to_records(page(tx, range, ("effects", "t.source"), columns).await?)
+    to_records(
+        page(tx, range, ("effects", "t.source", "coalesce(t.data_id, t.id)"), columns).await?,
+    )
 }
 
 fn to_records(Scanned { items: rows, next }: Scanned<Row>) -> Result<Scanned<Record>> {

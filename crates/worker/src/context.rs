@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use hookrail_core::enums;
 use hookrail_core::settings::{Live, SettingsHandle};
+use hookrail_store::due::Floors;
 use hookrail_store::{Error, Result, Store};
 use jiff::Timestamp;
 use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::destination::Targets;
@@ -22,15 +23,22 @@ pub struct Context {
     pub settings_at: Live<Timestamp>,
     pub targets: Live<Targets>,
     pub store: Store,
+    /// The pool that dispatchers share, so that their number takes no connection from other tasks.
+    pub exchanges: Store,
     /// For providers' APIs.
     pub client: reqwest::Client,
     pub handlers: Handlers,
     pub metrics: Metrics,
     pub observer: Option<Observer>,
     pub stop: CancellationToken,
-    /// These spare this worker's own tasks the wait for their next look at the database.
+    /// The [lookout](crate::lookout) keeps them.
+    pub floors: watch::Sender<Floors>,
+    /// Each wakes a task. The lookout does, and so does a task of this worker that has made work.
     pub fetches_due: Notify,
     pub events_due: Notify,
+    pub turns_due: Notify,
+    pub jobs_due: Notify,
+    pub listers_due: Notify,
 }
 
 impl Context {
@@ -39,9 +47,16 @@ impl Context {
         self.stop.run_until_cancelled(tokio::time::sleep(time)).await.is_some()
     }
 
-    /// Like [`pause`](Self::pause), but ends early when there is work.
-    pub async fn pause_until(&self, due: &Notify, at_most: Duration) -> bool {
-        self.stop.run_until_cancelled(tokio::time::timeout(at_most, due.notified())).await.is_some()
+    /// Waits until there is work, and says whether to go on.
+    pub async fn pause_until(&self, due: &Notify) -> bool {
+        self.stop.run_until_cancelled(due.notified()).await.is_some()
+    }
+
+    pub fn wake_dispatchers<'a>(&self, destinations: impl IntoIterator<Item = &'a String>) {
+        let targets = self.targets.current();
+        for target in destinations.into_iter().filter_map(|name| targets.get(name)) {
+            target.effects_due.notify_one();
+        }
     }
 
     /// Tells of a failure that its task will try again.
@@ -52,7 +67,7 @@ impl Context {
 
 enums! {
     pub enum Task {
-        Applying, Sweeping, Delivering, Reconciling, Listing, Jobs, Purging, CheckingIn,
+        Applying, Sweeping, Delivering, Reconciling, Listing, Jobs, Purging, CheckingIn, Looking,
     }
 }
 

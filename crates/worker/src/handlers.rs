@@ -20,7 +20,11 @@ impl Handlers {
         let handler = handlers::load(tx, source, version).await?;
         let handler = handler
             .ok_or_else(|| Error::Unreadable(format!("there is no handler version {version}")))?;
-        Ok(self.known().entry(key).or_insert(Arc::new(handler)).clone())
+        // Thousands of sources may have the same rules.
+        let mut known = self.known();
+        let same = known.values().find(|it| it.version == version && it.text == handler.text);
+        let handler = same.cloned().unwrap_or_else(|| handler.into());
+        Ok(known.entry(key).or_insert(handler).clone())
     }
 
     fn known(&self) -> MutexGuard<'_, BySourceAndVersion> {

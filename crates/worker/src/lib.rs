@@ -10,6 +10,7 @@ mod handlers;
 mod http;
 mod jobs;
 mod listing;
+mod lookout;
 mod metrics;
 mod reconcile;
 mod report;

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hookrail_core::forward::Remark;
-use hookrail_core::settings::Settings;
+use hookrail_core::settings::{SOURCES_WITH_ZEROS, Settings};
 use hookrail_store::failures::TaskFailures;
 use prometheus::{
     HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry,
@@ -129,7 +129,9 @@ impl Metrics {
 
     /// Prometheus sees no increase in a series that appears with its first count.
     pub(crate) fn declare(&self, settings: &Settings) {
-        for source in settings.sources.keys() {
+        for source in
+            settings.sources.keys().filter(|_| settings.sources.len() <= SOURCES_WITH_ZEROS)
+        {
             self.apply_lag.with_label_values(&[source]);
             self.decisions.with_label_values(&[source, "applied", ""]);
             for outcome in ["accepted", "failed"] {

@@ -105,11 +105,15 @@ pub async fn read_again(tx: &mut Tx, handler: &Handler, events: &[Uuid]) -> Resu
     Ok(all.into_iter().map(again).collect())
 }
 
-pub async fn store_readings(tx: &mut Tx, handler: &Handler, events: &[StoredEvent]) -> Result<()> {
+pub async fn store_readings<'a>(
+    tx: &mut Tx,
+    handler: &Handler,
+    events: impl IntoIterator<Item = &'a StoredEvent>,
+) -> Result<()> {
     let row = |stored: &StoredEvent| {
         let (event, payload) = (&stored.event, stored.payload.as_ref()?);
         Some(ReadingRow::new(event.id, &stored.source, handler, event.reading.clone(), payload))
     };
-    let rows = events.iter().filter_map(row).collect::<Result<Vec<_>>>()?;
+    let rows = events.into_iter().filter_map(row).collect::<Result<Vec<_>>>()?;
     reread::replace_readings(tx, &rows).await
 }

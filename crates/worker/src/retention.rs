@@ -40,7 +40,7 @@ async fn purge(context: &Context, table: Table) -> Result<()> {
         let began = Instant::now();
         let purged = retention::purge(&context.store, table, after, cutoff).await?;
         context.metrics.purged.with_label_values(&[table.as_str()]).inc_by(purged.rows);
-        let goes_on = context.pause(began.elapsed()).await;
+        let goes_on = context.pause(began.elapsed() / 4).await;
         cursor = purged.next.filter(|_| goes_on);
     }
     Ok(())

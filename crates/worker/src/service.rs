@@ -16,9 +16,11 @@ use uuid::Uuid;
 use crate::apply::{consume, sweep, turns};
 use crate::context::{Context, Task};
 use crate::destination::{Target, Targets};
-use crate::{Metrics, Observer, deliver, http, jobs, listing, reconcile, retention};
+use crate::{Metrics, Observer, deliver, http, jobs, listing, lookout, reconcile, retention};
 
 const CHECK_IN: Duration = Duration::from_secs(2);
+/// How many dispatchers are in the database at once.
+const EXCHANGES: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -54,9 +56,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// How many database connections a worker with these settings can use at once.
+    /// How many connections of its `store` a worker with these settings can use at once. It opens
+    /// up to 4 more, for all destinations.
     pub fn connections(settings: &Settings) -> usize {
-        usize::from(settings.worker.appliers) + settings.destinations.len() + 9
+        usize::from(settings.worker.appliers) + 9
     }
 
     /// Fails on what is set up wrongly. A broker that is only away is no reason not to start.
@@ -81,6 +84,11 @@ impl Worker {
         let rank = workers::check_in(&store, id).await?;
         let context = Context {
             targets,
+            exchanges: store.with_own_pool(EXCHANGES)?,
+            floors: watch::Sender::default(),
+            turns_due: Notify::new(),
+            jobs_due: Notify::new(),
+            listers_due: Notify::new(),
             fetches_due: Notify::new(),
             events_due: Notify::new(),
             handlers: Default::default(),
@@ -107,6 +115,7 @@ impl Worker {
         let Self { id, context, broker, link, rank } = self;
         let (ranks, rank) = watch::channel(rank);
         let mut tasks = JoinSet::new();
+        tasks.spawn(lookout::run(context.clone()));
         tasks.spawn(deliver::run(context.clone()));
         tasks.spawn(reconcile::run(context.clone()));
         tasks.spawn(reconcile::recheck::run(context.clone()));

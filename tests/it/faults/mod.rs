@@ -14,5 +14,6 @@ mod newer;
 mod processes;
 mod senders;
 mod spool;
+mod steady;
 mod traffic;
 mod unwritable;

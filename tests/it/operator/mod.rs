@@ -7,6 +7,7 @@ mod erase;
 mod erase_person;
 mod guards;
 mod health;
+mod many_sources;
 mod notify;
 mod on_call;
 mod openapi;
@@ -17,6 +18,7 @@ mod retention;
 mod review;
 mod rulings;
 mod search;
+mod shared_data;
 mod terminal;
 
 use serde_json::{Value, json};

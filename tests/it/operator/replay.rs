@@ -304,3 +304,21 @@ fn lock_entity(stack: &Stack, id: &str) -> tokio_postgres::Client {
         .unwrap();
     client
 }
+
+#[test]
+fn plain_entities_are_rebuilt_together_and_one_that_fails_stops_no_other() {
+    let stack = misordered(100);
+    stack.database.sql(
+        "create function refuse() returns trigger language plpgsql
+         as $$ begin raise exception 'not this one'; end $$;
+         create trigger refuse before update on entities
+         for each row when (new.id = 'o_7') execute function refuse()",
+    );
+    let job = run_job(&stack, "/replays", json!({ "mode": "rebuild" }));
+    assert_eq!(pick(&job, &["done", "changed", "skipped"]), json!([100, 99, 1]));
+    assert_eq!((count_in(&stack, "off"), standing(&stack, "o_7")), (99, json!(["on", 1, []])));
+    let visits = "(select distinct xmin::text from decisions where job_id is not null) as visits";
+    assert!(stack.database.count(visits) < 50);
+    stack.settle();
+    assert_eq!(stack.outside.revisions("o_8"), [1, 2]);
+}

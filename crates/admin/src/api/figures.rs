@@ -39,18 +39,20 @@ pub async fn me(actor: Actor, _: NoQuery) -> Json<Actor> {
 }
 
 /// Each source's and destination's figures, now and over time
+///
+/// The sources come in pages. The health and the destinations are whole on each.
 #[utoipa::path(
     get, path = "/overview",
-    params(OverviewQuery),
+    params(OverviewQuery, PageQuery),
     responses((status = OK, body = Overview)),
 )]
 pub async fn overview(
     actor: Actor,
     admin: Data<Admin>,
-    Query(query): Query<OverviewQuery>,
+    Paged(query, page): Paged<OverviewQuery>,
 ) -> Result<Json<Overview>> {
     admin
-        .overview(&actor, query.source.as_deref(), query.window.unwrap_or_default())
+        .overview_page(&actor, query.source.as_deref(), query.window.unwrap_or_default(), &page)
         .await
         .map(Json)
 }

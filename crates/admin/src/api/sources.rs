@@ -4,19 +4,23 @@ use actix_web::web::{Data, Json, Path};
 use hookrail_store::refusals::{Refusal, RefusalFilter};
 use hookrail_store::reports::Page;
 
-use super::extract::{NoQuery, Paged};
+use super::extract::{NoQuery, Nothing, Paged};
 use crate::query::PageQuery;
-use crate::service::{Items, SourceDetail};
+use crate::service::SourceDetail;
 use crate::{Actor, Admin, Result};
 
-/// Every source as it is set up, without its secrets
-#[utoipa::path(get, path = "/sources", responses((status = OK, body = Items<SourceDetail>)))]
+/// The sources as they are set up, without their secrets
+#[utoipa::path(
+    get, path = "/sources",
+    params(PageQuery),
+    responses((status = OK, body = Page<SourceDetail>)),
+)]
 pub async fn sources(
     actor: Actor,
     admin: Data<Admin>,
-    _: NoQuery,
-) -> Result<Json<Items<SourceDetail>>> {
-    Ok(Json(Items { items: admin.sources(&actor).await? }))
+    Paged(_, page): Paged<Nothing>,
+) -> Result<Json<Page<SourceDetail>>> {
+    admin.sources(&actor, &page).await.map(Json)
 }
 
 /// A source: its URL, its keys, its rules in words, and what to enter at the provider

@@ -1,11 +1,12 @@
 //! How each source is doing, now and over time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use hookrail_core::enums::{Flag, Reason, Status};
 use hookrail_store::gauges::{self, FetchBacklog, Gauges, SourceGauges};
 use hookrail_store::listing::CatchUpHealth;
+use hookrail_store::reports::Page;
 use hookrail_store::reports::figures::{self, EffectCounts, EventCounts, Figures};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 use super::Destination;
 use super::destinations::count_effects;
 use crate::health::Health;
+use crate::query::PageQuery;
 use crate::{Actor, Admin, Result};
 
 /// How far back the figures go.
@@ -74,6 +76,9 @@ pub struct Overview {
     /// In the order of the settings, and then those that have left them with undecided events.
     pub sources: Vec<SourceOverview>,
     pub destinations: Vec<Destination>,
+    /// The `cursor` of the next page of sources. Left out on the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -106,26 +111,40 @@ pub struct SourceOverview {
 }
 
 impl Admin {
+    /// The first page.
     pub async fn overview(
+        &self,
+        actor: &Actor,
+        source: Option<&str>,
+        window: Window,
+    ) -> Result<Overview> {
+        self.overview_page(actor, source, window, &PageQuery::default()).await
+    }
+
+    pub async fn overview_page(
         &self,
         _: &Actor,
         source: Option<&str>,
         window: Window,
+        page: &PageQuery,
     ) -> Result<Overview> {
         self.check_source(source).await?;
         let (gauges, (step, steps)) = (gauges::read(&self.store).await?, window.steps());
         let (all, health) = (self.settings.current(), self.health_by(&gauges, source).await?);
         let named = health.concerns.iter().filter_map(|concern| concern.source.as_ref());
         let names = all.sources.keys().chain(named).unique();
+        let Page { items: names, next } =
+            page.of(names.filter(|name| source.is_none_or(|only| only == *name)))?;
+        let stored: HashMap<_, _> = gauges.sources.iter().map(|it| (&it.name, it)).collect();
+        let all_series =
+            figures::series_of(&self.store, names.iter().map(|it| &***it), step, steps);
         let mut sources = Vec::new();
-        for name in names.filter(|name| source.is_none_or(|only| only == *name)) {
-            let settings = all.sources.get(name);
-            let Some(SourceGauges { queue_age, retrying, last_delivery_at, .. }) =
-                gauges.sources.iter().find(|found| found.name == *name)
+        for (name, series) in names.iter().copied().zip(all_series.await?) {
+            let (settings, mut series) = (all.sources.get(name), series.into_iter());
+            let Some(SourceGauges { queue_age, retrying, last_delivery_at, .. }) = stored.get(name)
             else {
                 continue;
             };
-            let mut series = figures::series(&self.store, name, step, steps).await?.into_iter();
             let Some(totals) = series.next() else { continue };
             let flagged = |of| {
                 gauges
@@ -163,6 +182,7 @@ impl Admin {
             health,
             sources,
             destinations,
+            next,
         })
     }
 }

@@ -53,15 +53,19 @@ pub struct KindInWords {
 
 impl Admin {
     /// Those of the settings in their order, and then those that have left them and had deliveries.
-    pub async fn sources(&self, _: &Actor) -> Result<Vec<SourceDetail>> {
-        let mut all = self.describe_sources(None).await?;
-        all.retain(|source| source.configured || source.last_delivery_at.is_some());
-        Ok(all)
+    pub async fn sources(&self, _: &Actor, page: &PageQuery) -> Result<Page<SourceDetail>> {
+        let (settings, mut all) = (self.settings.current(), self.stored_sources().await?);
+        all.retain(|it| settings.sources.contains_key(&it.name) || it.last_delivery_at.is_some());
+        all.sort_by_key(|it| settings.sources.get_index_of(&it.name).unwrap_or(usize::MAX));
+        let (Page { items, next }, uses) =
+            (page.of(all)?, key_uses::read(&self.store, None).await?);
+        Ok(Page { items: items.into_iter().map(|it| detail(&settings, it, &uses)).collect(), next })
     }
 
     pub async fn source(&self, _: &Actor, name: &str) -> Result<SourceDetail> {
-        let found = self.describe_sources(Some(name)).await?.pop();
-        found.ok_or(Error::NotFound(format!("source {name:?}")))
+        let found = self.stored_sources().await?.into_iter().find(|source| source.name == name);
+        let found = found.ok_or(Error::NotFound(format!("source {name:?}")))?;
+        Ok(detail(&self.settings.current(), found, &key_uses::read(&self.store, Some(name)).await?))
     }
 
     /// Newest first.
@@ -75,22 +79,17 @@ impl Admin {
         Ok(refusals::list(&self.store, filter, page.checked()?).await?)
     }
 
-    async fn describe_sources(&self, only: Option<&str>) -> Result<Vec<SourceDetail>> {
-        let (settings, uses) = (self.settings.current(), key_uses::read(&self.store, only).await?);
+    async fn stored_sources(&self) -> Result<Vec<SourceGauges>> {
         let mut tx = self.store.begin().await?;
-        let mut stored = gauges::sources(&mut tx).await?;
-        tx.commit().await?;
-        stored.retain(|source| only.is_none_or(|only| only == source.name));
-        stored.sort_by_key(|source| {
-            settings.sources.get_index_of(&source.name).unwrap_or(usize::MAX)
-        });
-        let describe = |SourceGauges { name, last_delivery_at, .. }| {
-            let set_up =
-                settings.sources.get(&name).map(|it| describe(&settings, &name, it, &uses));
-            SourceDetail { name, last_delivery_at, ..set_up.unwrap_or_default() }
-        };
-        Ok(stored.into_iter().map(describe).collect())
+        let stored = gauges::sources(&mut tx).await?;
+        Ok(tx.commit().await.map(|()| stored)?)
     }
+}
+
+fn detail(settings: &Settings, stored: SourceGauges, uses: &[KeyUse]) -> SourceDetail {
+    let SourceGauges { name, last_delivery_at, .. } = stored;
+    let set_up = settings.sources.get(&name).map(|it| describe(settings, &name, it, uses));
+    SourceDetail { name, last_delivery_at, ..set_up.unwrap_or_default() }
 }
 
 fn describe(settings: &Settings, name: &str, source: &Source, uses: &[KeyUse]) -> SourceDetail {

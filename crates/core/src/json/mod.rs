@@ -164,6 +164,16 @@ impl Json {
         children.iter().map(|child| self.value_of(child))
     }
 
+    /// Whether it has more members or elements than this. Locating millions of them would take
+    /// many times the memory of their text.
+    pub fn is_longer_than(&self, limit: usize) -> bool {
+        let mut count = 0;
+        if self.text().len() > 2 * limit {
+            scan::children(self.text(), |_, _| count += 1);
+        }
+        count > limit
+    }
+
     /// One object with the members of all these, a later one replacing an earlier of its name.
     pub fn merged(layers: &[&Json]) -> Self {
         let mut members =

@@ -90,22 +90,21 @@ impl Walk<'_> {
                 trail: self.trail.clone(),
             }),
             [star, rest @ ..] if star == "*" => {
-                self.saw_empty_batch |= at.is_array() && at.elements().len() == 0;
-                if at.elements().len() > limits::ITEMS {
+                if at.is_array() && at.is_longer_than(limits::ITEMS) {
                     return Err(TooManyItems);
                 }
+                self.saw_empty_batch |= at.is_array() && at.elements().len() == 0;
                 for (index, element) in at.elements().enumerate() {
                     self.descend(element, rest, format!("{path}/{index}"))?;
                 }
             }
             [each, rest @ ..] if each == "{name}" => {
+                if at.is_object() && at.is_longer_than(limits::ITEMS) {
+                    return Err(TooManyItems);
+                }
                 let members = at
                     .members()
                     .map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value));
-                let members: Vec<_> = members.take(limits::ITEMS + 1).collect();
-                if members.len() > limits::ITEMS {
-                    return Err(TooManyItems);
-                }
                 // Of a name that is repeated, the last counts.
                 for (name, member) in IndexMap::<_, _>::from_iter(members)
                     .into_iter()

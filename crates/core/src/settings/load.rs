@@ -1,6 +1,8 @@
 //! Reads a settings file. Each section is read by itself, so that one run shows several mistakes.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -14,6 +16,7 @@ use super::{
     Deliver, Destination, Diagnostic, Format, Intake, Needs, SecretReader, Settings, Source, check,
     include, merge, suggest,
 };
+use crate::hash::fingerprint;
 use crate::presets::Preset;
 use crate::rules::Handler;
 
@@ -74,7 +77,11 @@ fn section(settings: &mut Settings, name: &str, value: Value, report: &mut Repor
         "oidc" => settings.oidc = typed(&[name], value, report),
         "notify" => settings.notify = named(name, value, report, typed),
         "destinations" => settings.destinations = named(name, value, report, destination),
-        "sources" => settings.sources = named(name, value, report, source),
+        "sources" => {
+            let mut shared = Shared::default();
+            settings.sources =
+                named(name, value, report, |path, value, report| shared.source(path, value, report))
+        }
         _ => report.error(&[name], format!("unknown key; {}", suggest(name, &SECTIONS))),
     }
 }
@@ -83,7 +90,7 @@ fn named<T>(
     section: &str,
     value: Value,
     report: &mut Report<'_>,
-    read: fn(&[&str], Value, &mut Report<'_>) -> Option<T>,
+    mut read: impl FnMut(&[&str], Value, &mut Report<'_>) -> Option<T>,
 ) -> IndexMap<String, T> {
     let entries: Table = typed(&[section], value, report).unwrap_or_default();
     entries
@@ -103,25 +110,58 @@ fn destination(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<D
     Some(destination)
 }
 
-fn source(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<Source> {
-    let mut table: Table = typed(path, value, report)?;
-    let mut preset = None;
-    if let Some(name) = table.remove("preset") {
-        let path = [path, &["preset"]].concat();
-        let found = Preset::named(&typed::<String>(&path, name, report)?).and_then(|found| {
-            Ok((found, found.toml.parse::<Table>().map_err(|error| error.to_string())?))
-        });
-        let (found, shipped) = found.map_err(|message| report.error(&path, message)).ok()?;
-        (preset, table) = (Some(found), merge::over_preset(shipped, table));
+/// What sources have in common is read and kept once, since there may be thousands.
+#[derive(Default)]
+struct Shared {
+    presets: HashMap<&'static str, Table>,
+    /// By a fingerprint of the rules as they are written.
+    handlers: HashMap<[u8; 16], Arc<Handler>>,
+}
+
+impl Shared {
+    fn source(&mut self, path: &[&str], value: Value, report: &mut Report<'_>) -> Option<Source> {
+        let mut table: Table = typed(path, value, report)?;
+        let mut preset = None;
+        if let Some(name) = table.remove("preset") {
+            let path = [path, &["preset"]].concat();
+            let found = self.preset(&typed::<String>(&path, name, report)?);
+            let (found, shipped) = found.map_err(|message| report.error(&path, message)).ok()?;
+            (preset, table) = (Some(found), merge::over_preset(shipped, table));
+        }
+        let (rules, intake): (Table, Table) =
+            table.into_iter().partition(|(key, _)| RULE_KEYS.contains(&key.as_str()));
+        let (intake, handler) =
+            (typed(path, intake.into(), report), self.handler(path, rules, report));
+        let mut intake: Intake = intake?;
+        intake.credentials.iter_mut().for_each(|it| it.expect.clone_from(&intake.expect));
+        Some(Source { preset, intake, handler: handler? })
     }
-    let (rules, intake): (Table, Table) =
-        table.into_iter().partition(|(key, _)| RULE_KEYS.contains(&key.as_str()));
-    let (intake, rules) = (typed(path, intake.into(), report), typed(path, rules.into(), report));
-    let handler =
-        Handler::new(rules?).map_err(|error| report.error(path, error.to_string())).ok()?;
-    let mut intake: Intake = intake?;
-    intake.credentials.iter_mut().for_each(|it| it.expect.clone_from(&intake.expect));
-    Some(Source { preset, intake, handler: Arc::new(handler) })
+
+    fn preset(&mut self, name: &str) -> Result<(Preset, Table), String> {
+        let preset = Preset::named(name)?;
+        let table = match self.presets.entry(preset.name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(preset.toml.parse::<Table>().map_err(|error| error.to_string())?)
+            }
+        };
+        Ok((preset, table.clone()))
+    }
+
+    fn handler(
+        &mut self,
+        path: &[&str],
+        rules: Table,
+        report: &mut Report<'_>,
+    ) -> Option<Arc<Handler>> {
+        let written = fingerprint(&[format!("{rules:?}").as_bytes()]);
+        if let Some(known) = self.handlers.get(&written) {
+            return Some(known.clone());
+        }
+        let handler = Handler::new(typed(path, rules.into(), report)?);
+        let handler = handler.map_err(|error| report.error(path, error.to_string())).ok()?;
+        Some(self.handlers.entry(written).or_insert(handler.into()).clone())
+    }
 }
 
 fn typed<T: DeserializeOwned>(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<T> {

@@ -63,6 +63,11 @@ impl Needs {
     pub const NONE: Self = Self { database: false, broker: false, inbound: false, outbound: false };
 }
 
+/// With up to this many sources, each has all its series of metrics from the start, at zero:
+/// Prometheus sees no increase in one that appears with its first count. They take 2.4 kB of every
+/// scrape.
+pub const SOURCES_WITH_ZEROS: usize = 250;
+
 impl Settings {
     pub fn source(&self, name: &str) -> Result<&Source, String> {
         self.sources.get(name).ok_or_else(|| {

@@ -150,3 +150,20 @@ fn a_process_needs_only_the_secrets_that_it_uses() {
     assert!(load(&text, Needs { inbound: false, ..Needs::ALL }, &Outside).settings.is_some());
     assert!(load(&text, Needs { inbound: true, ..Needs::NONE }, &Outside).settings.is_none());
 }
+
+#[test]
+fn sources_share_their_rules_only_if_those_are_the_same() {
+    const KIND: &str = "types = ['a.*'], id = '/id', order = 'version', position = '/at'";
+    let source = |name: &str, kinds: [&str; 2]| {
+        let kinds = kinds.map(|kind| format!("entities.{kind} = {{ {KIND} }}\n")).concat();
+        format!(
+            "[sources.{name}]\nauth.scheme = 'standard-webhooks'\nunknown_types = 'archive'
+             secrets = [{{ id = '{name}', value = 'whsec_cHJpdmF0ZQ' }}]\n{kinds}"
+        )
+    };
+    let text = source("a", ["x", "y"]) + &source("b", ["x", "y"]) + &source("c", ["y", "x"]);
+    let sources = loaded(&text).settings.unwrap().sources;
+    let shares = |name: &str| std::sync::Arc::ptr_eq(&sources["a"].handler, &sources[name].handler);
+    assert_eq!([shares("b"), shares("c")], [true, false]);
+    assert_eq!(sources["b"].intake.secrets[0].id, "b");
+}

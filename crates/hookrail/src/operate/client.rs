@@ -83,16 +83,29 @@ impl Client {
         filter: &impl Serialize,
         pages: &Pages,
     ) -> Result<Page<T>> {
+        self.joined(path, filter, pages, |page: &mut Page<T>| (&mut page.items, &mut page.next))
+            .await
+    }
+
+    /// The same for an answer whose `list` gives its items and its `next`.
+    pub async fn joined<A: DeserializeOwned, T>(
+        &self,
+        path: &[&str],
+        filter: &impl Serialize,
+        pages: &Pages,
+        list: fn(&mut A) -> (&mut Vec<T>, &mut Option<String>),
+    ) -> Result<A> {
         let wanted = if pages.all { usize::MAX } else { pages.limit.get() };
-        let mut found = Page { items: Vec::new(), next: pages.cursor.clone() };
+        let (mut found, mut cursor) = (Vec::new(), pages.cursor.clone());
         loop {
-            let limit = Some((wanted - found.items.len()).min(MAX_LIMIT));
-            let page: Page<T> =
-                self.page(path, filter, &PageQuery { limit, cursor: found.next }).await?;
-            found.items.extend(page.items);
-            found.next = page.next;
-            if found.next.is_none() || found.items.len() >= wanted {
-                return Ok(found);
+            let limit = Some((wanted - found.len()).min(MAX_LIMIT));
+            let mut answer = self.page(path, filter, &PageQuery { limit, cursor }).await?;
+            let (items, next) = list(&mut answer);
+            found.append(items);
+            cursor = next.clone();
+            if cursor.is_none() || found.len() >= wanted {
+                *items = found;
+                return Ok(answer);
             }
         }
     }

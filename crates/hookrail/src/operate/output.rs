@@ -34,10 +34,15 @@ impl Output {
         self.show(page, |page| {
             if page.items.is_empty() { format!("No {noun}.") } else { table(&page.items) }
         })?;
-        if let Some(next) = page.next.as_ref().filter(|_| !self.json) {
-            eprintln!("There are more: add --all, or --cursor {}", plain(next));
-        }
+        self.point_to(&page.next, noun);
         Ok(())
+    }
+
+    /// Says how to get the next page, if there is one.
+    pub fn point_to(&self, next: &Option<String>, noun: &str) {
+        if let Some(next) = next.as_ref().filter(|_| !self.json) {
+            eprintln!("There are more {noun}: add --all, or --cursor {}", plain(next));
+        }
     }
 
     /// Exactly these bytes, unless they go to a terminal.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use hookrail_admin::service::{Items, SourceDetail, SourceKey};
+use hookrail_admin::service::{SourceDetail, SourceKey};
 use hookrail_store::refusals::{Refusal, RefusalCause, RefusalFilter};
 use hookrail_store::reports::Page;
 
@@ -13,14 +13,19 @@ use super::{Run, Session};
 #[derive(Args)]
 pub struct Sources {
     /// Show this one
+    #[arg(conflicts_with = "Pages")]
     name: Option<String>,
+    #[command(flatten)]
+    pages: Pages,
 }
 
 impl Run for Sources {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
         match self.name {
             Some(name) => out.show(&api.get(&["sources", &name], NO_QUERY).await?, detail),
-            None => out.show(&api.get(&["sources"], NO_QUERY).await?, list),
+            None => {
+                out.list(&api.list(&["sources"], NO_QUERY, &self.pages).await?, "sources", list)
+            }
         }
     }
 }
@@ -29,11 +34,11 @@ fn url(source: &SourceDetail) -> String {
     if source.configured { source.url.clone() } else { "(not in the settings)".into() }
 }
 
-fn list(sources: &Items<SourceDetail>) -> String {
+fn list(sources: &[SourceDetail]) -> String {
     let row = |it: &SourceDetail| {
         [it.name.clone(), maybe(&it.preset), url(it), maybe_at(it.last_delivery_at)]
     };
-    table(["SOURCE", "PRESET", "URL", "LAST DELIVERY"], sources.items.iter().map(row))
+    table(["SOURCE", "PRESET", "URL", "LAST DELIVERY"], sources.iter().map(row))
 }
 
 fn detail(source: &SourceDetail) -> String {

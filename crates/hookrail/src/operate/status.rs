@@ -6,7 +6,7 @@ use hookrail_admin::health::{Concern, Health, HealthStatus};
 use hookrail_admin::service::{Overview, SourceOverview, Window};
 use hookrail_store::reports::figures;
 
-use super::options::word;
+use super::options::{Pages, word};
 use super::output::{at, joined, maybe, maybe_at, section, span, table};
 use super::{Run, Session, destinations};
 use crate::terminal::plain;
@@ -19,13 +19,19 @@ pub struct Status {
     /// How far back the traffic figures go
     #[arg(long, default_value = "1h", value_parser = word::<Window>())]
     window: Window,
+    #[command(flatten)]
+    pages: Pages,
 }
 
 impl Run for Status {
     async fn run(self, Session { api, out }: &Session) -> Result<()> {
         let query =
             [("source", self.source.unwrap_or_default()), ("window", self.window.to_string())];
-        out.show(&api.get(&["overview"], &query).await?, |overview: &Overview| {
+        let overview = api.joined(&["overview"], &query, &self.pages, |it: &mut Overview| {
+            (&mut it.sources, &mut it.next)
+        });
+        let overview = overview.await?;
+        out.show(&overview, |overview| {
             let workers = format!("\nWorkers running: {}\n", overview.workers);
             let fetching: Vec<_> =
                 overview.sources.iter().filter(|source| source.fetches.waiting > 0).collect();
@@ -41,7 +47,9 @@ impl Run for Status {
                 section("Effects", &overview.destinations, destinations::list),
             ]
             .concat()
-        })
+        })?;
+        out.point_to(&overview.next, "sources");
+        Ok(())
     }
 }
 

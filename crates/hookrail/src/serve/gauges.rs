@@ -2,7 +2,7 @@
 //! does.
 
 use hookrail_core::enums::{EffectStatus, Flag, Reason, Status};
-use hookrail_core::settings::Settings;
+use hookrail_core::settings::{SOURCES_WITH_ZEROS, Settings};
 use hookrail_store::gauges::Gauges;
 use jiff::Timestamp;
 use prometheus::{GaugeVec, Registry, Result, register_gauge_vec_with_registry};
@@ -36,89 +36,103 @@ pub fn export(
     Ok(registry)
 }
 
+/// A gauge whose first label is a source.
+struct BySource {
+    gauge: GaugeVec,
+    shows_zero: bool,
+}
+
+impl BySource {
+    fn add(&self, labels: &[&str], value: f64) {
+        if value != 0.0 || self.shows_zero {
+            self.gauge.with_label_values(labels).add(value);
+        }
+    }
+}
+
+/// Gives a function from a name, a help and any further labels to such a gauge.
+fn by_source(
+    registry: &Registry,
+    settings: &Settings,
+) -> impl Fn(&str, &str, &[&str]) -> Result<BySource> {
+    let shows_zero = settings.sources.len() <= SOURCES_WITH_ZEROS;
+    move |name, help, labels| {
+        let gauge = gauge(registry, name, help, &[&["source"], labels].concat())?;
+        Ok(BySource { gauge, shows_zero })
+    }
+}
+
 fn sources(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<()> {
-    let by_source = |name, help| gauge(registry, name, help, &["source"]);
-    let queue_age = by_source("hookrail_queue_age_seconds", "Age of the oldest pending event.")?;
-    let retrying = by_source(
-        "hookrail_events_retrying",
-        "Pending events whose processing has failed before.",
-    )?;
+    let new = by_source(registry, settings);
+    let queue_age = new("hookrail_queue_age_seconds", "Age of the oldest pending event.", &[])?;
+    let retrying =
+        new("hookrail_events_retrying", "Pending events whose processing has failed before.", &[])?;
     let silence =
-        by_source("hookrail_last_delivery_age_seconds", "Time since the last authentic delivery.")?;
-    let events =
-        gauge(registry, "hookrail_events", "Stored events.", &["source", "status", "reason"])?;
-    let flagged = gauge(
-        registry,
-        "hookrail_flagged_entities",
-        "Entities that carry a flag.",
-        &["source", "flag"],
-    )?;
+        new("hookrail_last_delivery_age_seconds", "Time since the last authentic delivery.", &[])?;
+    let events = new("hookrail_events", "Stored events.", &["status", "reason"])?;
+    let flagged = new("hookrail_flagged_entities", "Entities that carry a flag.", &["flag"])?;
     for source in &stored.sources {
         let name = source.name.as_str();
-        queue_age.with_label_values(&[name]).set(source.queue_age.as_secs_f64());
-        retrying.with_label_values(&[name]).set(source.retrying as f64);
+        queue_age.add(&[name], source.queue_age.as_secs_f64());
+        retrying.add(&[name], source.retrying as f64);
         // A source that was taken out of the settings is silent on purpose.
         if let Some(last) = source.last_delivery_at.filter(|_| settings.sources.contains_key(name))
         {
-            silence
-                .with_label_values(&[name])
-                .set(Timestamp::now().duration_since(last).as_secs_f64().max(0.0));
+            silence.add(&[name], seconds_since(last));
         }
-        Status::ALL
-            .iter()
-            .for_each(|status| drop(events.with_label_values(&[name, status.as_str(), ""])));
-        Flag::ALL.iter().for_each(|flag| drop(flagged.with_label_values(&[name, flag.as_str()])));
+        Status::ALL.iter().for_each(|status| events.add(&[name, status.as_str(), ""], 0.0));
+        Flag::ALL.iter().for_each(|flag| flagged.add(&[name, flag.as_str()], 0.0));
     }
     for (source, status, reason, count) in &stored.events {
-        events
-            .with_label_values(&[
-                source.as_str(),
-                status.as_str(),
-                reason.map_or("", Reason::as_str),
-            ])
-            .add(*count as f64);
+        events.add(&[source, status.as_str(), reason.map_or("", Reason::as_str)], *count as f64);
     }
     for (source, flag, count) in &stored.flags {
-        flagged.with_label_values(&[source.as_str(), flag.as_str()]).add(*count as f64);
+        flagged.add(&[source, flag.as_str()], *count as f64);
     }
     Ok(())
 }
 
 fn fetches(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<()> {
-    let by_source = |name, help| gauge(registry, name, help, &["source"]);
+    let new = by_source(registry, settings);
     let waiting =
-        by_source("hookrail_fetch_backlog", "Fetches that are due, or wait to be tried again.")?;
-    let age = by_source(
+        new("hookrail_fetch_backlog", "Fetches that are due, or wait to be tried again.", &[])?;
+    let age = new(
         "hookrail_fetch_age_seconds",
         "How long the oldest fetch has been due or failing.",
+        &[],
     )?;
     for (name, source) in &settings.sources {
         let backlog = stored.fetch_backlog(name, &source.handler.rules);
-        waiting.with_label_values(&[name]).set(backlog.waiting as f64);
-        age.with_label_values(&[name]).set(backlog.age_seconds);
+        waiting.add(&[name], backlog.waiting as f64);
+        age.add(&[name], backlog.age_seconds);
     }
     Ok(())
 }
 
 fn catch_ups(registry: &Registry, stored: &Gauges, settings: &Settings) -> Result<()> {
-    let by_source = |name, help| gauge(registry, name, help, &["source"]);
-    let failing = by_source(
+    let new = by_source(registry, settings);
+    let failing = new(
         "hookrail_catch_up_failing_seconds",
         "How long a list of events has not been read to its end.",
+        &[],
     )?;
-    let age = by_source(
+    let age = new(
         "hookrail_catch_up_age_seconds",
         "Time since the start of the last round of catching up that had no error.",
+        &[],
     )?;
     for (name, source) in settings.sources.iter().filter(|it| it.1.intake.catch_up.is_some()) {
         let health = stored.catch_up(name, source);
-        failing.with_label_values(&[name]).set(health.failing_seconds);
+        failing.add(&[name], health.failing_seconds);
         if let Some(through) = health.listed_through {
-            age.with_label_values(&[name])
-                .set(Timestamp::now().duration_since(through).as_secs_f64().max(0.0));
+            age.add(&[name], seconds_since(through));
         }
     }
     Ok(())
+}
+
+fn seconds_since(time: Timestamp) -> f64 {
+    Timestamp::now().duration_since(time).as_secs_f64().max(0.0)
 }
 
 fn destinations(registry: &Registry, stored: &Gauges) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use deadpool_postgres::{ClientWrapper, Connect, Manager, ManagerConfig, Pool};
+use deadpool_postgres::{ClientWrapper, Connect, Manager, ManagerConfig, Pool, QueueMode};
 use futures_util::future::BoxFuture;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -41,7 +41,9 @@ impl Connector {
 
     pub fn pool(&self, size: usize) -> Result<Pool, String> {
         let manager = Manager::from_connect(Config::new(), self.clone(), ManagerConfig::default());
-        Pool::builder(manager).max_size(size).build().map_err(|error| error.to_string())
+        // The backend that was used last still has its plans in the processor's cache.
+        let pool = Pool::builder(manager).max_size(size).queue_mode(QueueMode::Lifo);
+        pool.build().map_err(|error| error.to_string())
     }
 
     /// Cancels the connection's statement, and closes it. Closing alone would leave a backend that

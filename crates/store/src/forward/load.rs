@@ -16,7 +16,7 @@ use crate::{Result, Tx, ids};
 
 /// How many entries of one lane, and how many bytes of all lanes' payloads, an exchange takes.
 const ENTRIES: usize = 256;
-const PAYLOAD_BYTES: usize = 16 << 20;
+const PAYLOAD_BYTES: usize = 4 << 20;
 
 /// The start of one lane's queue.
 #[derive(Default)]

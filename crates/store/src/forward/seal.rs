@@ -1,5 +1,7 @@
 //! Stores what the plans of one exchange make of their effects.
 
+use std::collections::BTreeMap;
+
 use hookrail_core::enums::Reason;
 use hookrail_core::forward::{Composer, Plan, Queued, Remark, Rewritten, Sending};
 use hookrail_core::json::Json;
@@ -9,7 +11,7 @@ use uuid::Uuid;
 
 use super::load::Window;
 use crate::sql::{Bytea, Params, batch};
-use crate::{Result, Tx};
+use crate::{Result, Tx, shared_data};
 
 /// More than the effects of any exchange.
 const MOST_AHEAD: usize = 1 << 20;
@@ -35,7 +37,8 @@ batch! {
         made_revision: bool,
         data_from: Option<usize>,
         data_to: Option<usize>,
-        own_data: bool,
+        data_id: Option<Uuid>,
+        size: Option<usize>,
         own_message: bool,
         headers: Option<Bytea>,
         body: Option<Bytea>,
@@ -52,6 +55,7 @@ pub(super) struct Seals {
     sent: Vec<SentRow>,
     notes: Vec<NoteRow>,
     dropped: Vec<Uuid>,
+    data: BTreeMap<Uuid, Json>,
 }
 
 impl Seals {
@@ -100,7 +104,12 @@ impl Seals {
                 let own = own.filter(|own| own.text() == data.text());
                 match own.zip(payload).and_then(|(own, payload)| own.span_in(payload)) {
                     Some(span) => (row.data_from, row.data_to) = (Some(span.start), Some(span.end)),
-                    None => (row.own_data, row.body) = (true, bytes(&data)),
+                    None => {
+                        let cause = queued.event.as_ref().map_or(queued.id, |it| it.event.id);
+                        let id = shared_data::id(cause, &data);
+                        (row.data_id, row.size) = (Some(id), Some(data.text().len()));
+                        self.data.insert(id, data);
+                    }
                 }
             }
             (None, _) => {}
@@ -131,7 +140,8 @@ impl Seals {
 
     /// Gives the effects that are done waiting.
     pub async fn store(self, tx: &mut Tx) -> Result<Vec<(Uuid, Remark)>> {
-        let Self { sent, notes, dropped } = self;
+        let Self { sent, notes, dropped, data } = self;
+        shared_data::keep(tx, &data).await?;
         let withheld = notes.iter().filter(|note| note.is_withheld).map(|it| (it.id, it.remark));
         let remarks = sent.iter().filter_map(|row| Some((row.id, row.remark?))).chain(withheld);
         let remarks = remarks.collect();
@@ -175,7 +185,8 @@ const SEAL: &str = "
         event_type = coalesce(new.event_type, f.event_type), revision = new.revision,
         state = new.state, position = new.position, deleted = new.deleted,
         previous_state = case when made_revision then f.previous_state else new.state end,
-        data_from = new.data_from, data_to = new.data_to, own_data = new.own_data,
+        data_from = new.data_from, data_to = new.data_to, own_data = new.data_id is not null,
+        data_id = new.data_id,
         own_message = new.own_message or f.own_message,
-        size = coalesce(octet_length(new.body), new.data_to - new.data_from, f.size)
+        size = coalesce(octet_length(new.body), new.data_to - new.data_from, new.size, f.size)
     from new where f.id = any(array[new.id])";

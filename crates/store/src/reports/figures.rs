@@ -175,13 +175,23 @@ pub async fn series(
     step: Duration,
     steps: usize,
 ) -> Result<Vec<Figures>> {
+    Ok(series_of(store, [source], step, steps).await?.pop().unwrap_or_default())
+}
+
+/// The same for each of these sources.
+pub async fn series_of(
+    store: &Store,
+    sources: impl IntoIterator<Item = &str>,
+    step: Duration,
+    steps: usize,
+) -> Result<Vec<Vec<Figures>>> {
     let sql = "
         with spans as (
             select date_bin(make_interval(secs => $2), now(), 'epoch')
                    - back * make_interval(secs => $2) as at
             from generate_series(0, $3 - 1) as back
         ), sums as (
-            select min(at) as at, grouping(at) as whole,
+            select place, min(at) as at, grouping(at) as whole,
                    sum(n) filter (where name = 'requests') as requests,
                    sum(n) filter (where name = 'errors') as errors,
                    sum(n) filter (where name = 'refused') as refused,
@@ -194,11 +204,13 @@ pub async fn series(
                    sum(n) filter (where name = 'flag:gap') as gaps,
                    sum(n) filter (where name = 'lag_millis') as lag,
                    max(highest) filter (where name = 'queue_age_millis') as queue_age
-            from spans left join lateral (
+            from unnest($1) with ordinality as wanted (source, place) cross join spans
+            left join lateral (
                 select name, sum(n) as n, max(n) as highest from activity
-                where source = $1 and minute >= at and minute < at + make_interval(secs => $2)
+                where source = wanted.source
+                  and minute >= at and minute < at + make_interval(secs => $2)
                 group by name) as figures on true
-            group by rollup (at)
+            group by place, rollup (at)
         )
         select at, coalesce(requests, 0)::bigint as requests,
                coalesce(errors, 0)::bigint as errors, coalesce(refused, 0)::bigint as refused,
@@ -209,6 +221,7 @@ pub async fn series(
                (coalesce(errors, 0) / requests)::float8 as error_rate,
                (coalesce(lag, 0) / decided / 1000)::float8 as lag_seconds,
                coalesce(queue_age, 0)::float8 / 1000 as queue_age_seconds
-        from sums order by whole desc, at";
-    records(&store.report(sql, Params::new().one(source).one(step).one(steps)).await?)
+        from sums order by place, whole desc, at";
+    let rows = store.report(sql, Params::new().all(sources).one(step).one(steps)).await?;
+    rows.chunks(steps + 1).map(records).collect()
 }

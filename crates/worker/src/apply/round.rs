@@ -22,7 +22,7 @@ use crate::unit_of_work::{LockedEntity, UnitOfWork};
 
 /// About how many events one round decides, and how many bytes of their payloads it reads.
 const EVENTS: usize = 1024;
-const PAYLOAD_BYTES: usize = 4 << 20;
+const PAYLOAD_BYTES: usize = 2 << 20;
 /// No subject's share begins after this time.
 pub const TIME: Duration = Duration::from_millis(250);
 /// A subject's share ends with the event that takes it past this time, or past this many bytes of

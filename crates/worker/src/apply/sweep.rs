@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hookrail_store::{Result, outbox};
 
@@ -11,10 +10,8 @@ use super::BATCH;
 use super::isolate::{Left, apply};
 use crate::context::{Context, Task};
 
-const IDLE: Duration = Duration::from_millis(250);
-
 pub async fn run(context: Arc<Context>) {
-    while context.pause_until(&context.events_due, IDLE).await {
+    while context.pause_until(&context.events_due).await {
         if let Err(error) = pass(&context).await {
             context.warn(Task::Sweeping, &error);
         }
@@ -23,7 +20,7 @@ pub async fn run(context: Arc<Context>) {
 
 /// Goes through the overdue work from the oldest on, so that what is locked holds up nothing.
 async fn pass(context: &Context) -> Result<()> {
-    let (mut after, mut blocked) = (None, HashSet::new());
+    let (mut after, mut blocked) = (Some(context.floors.borrow().outbox), HashSet::new());
     while !context.stop.is_cancelled() {
         let (mut subjects, next) = outbox::overdue(&context.store, after, BATCH).await?;
         subjects.retain(|subject| !blocked.contains(subject));

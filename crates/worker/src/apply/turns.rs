@@ -1,8 +1,9 @@
 //! Gives each source a turn beside another's backlog, behind which its messages wait in the queues.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use hookrail_store::batching::ScanPace;
 use hookrail_store::{Result, outbox};
 
 use super::BATCH;
@@ -12,21 +13,27 @@ use crate::context::{Context, Task};
 const IDLE: Duration = Duration::from_millis(250);
 
 pub async fn run(context: Arc<Context>) {
-    let mut rest = IDLE;
-    while context.pause(rest).await {
-        let taken = round(&context).await.inspect_err(|error| context.warn(Task::Sweeping, error));
-        rest = if taken.is_ok_and(|taken| taken >= BATCH / 16) { Duration::ZERO } else { IDLE };
+    let mut pace = ScanPace::default();
+    while context.pause_until(&context.turns_due).await {
+        let rest = round(&context, &mut pace)
+            .await
+            .inspect_err(|error| context.warn(Task::Sweeping, error));
+        match rest.unwrap_or(IDLE) {
+            Duration::ZERO => context.turns_due.notify_one(),
+            rest => _ = context.pause(rest).await,
+        }
     }
 }
 
-/// Says how many subjects it has taken.
-async fn round(context: &Context) -> Result<usize> {
+/// Says how long to rest.
+async fn round(context: &Context, pace: &mut ScanPace) -> Result<Duration> {
+    let began = Instant::now();
     let subjects = outbox::in_turn(&context.store, BATCH).await?;
     if subjects.is_empty() {
-        return Ok(0);
+        return Ok(pace.rest_after(began.elapsed()).max(IDLE));
     }
     let left = apply(context, &subjects).await?;
     let taken = subjects.len() - left.busy.len() - left.blocked.len();
     context.metrics.swept.inc_by(taken as u64);
-    Ok(taken)
+    Ok(if taken >= BATCH / 16 { Duration::ZERO } else { IDLE })
 }

@@ -14,7 +14,7 @@ use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
 use hookrail_store::dispatch::{Exchange, Exchanged, Finished, Leased};
 use hookrail_store::forward::Forwarding;
-use hookrail_store::worker_leases::{self, Renewal, WorkerLease};
+use hookrail_store::worker_leases::{self, WorkerLease};
 use hookrail_store::{Result, crash, destinations};
 use tokio::task::{Id, JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,7 @@ use uuid::Uuid;
 
 use super::attempt::Attempted;
 use super::pace::Pace;
+use super::renewals::{Answer, Renewals, Request};
 use super::schedule::{Operation, Schedule, Yield};
 use crate::context::{Context, Task};
 use crate::destination::Target;
@@ -31,13 +32,14 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// What an [`Operation`] came to.
 enum Done {
-    Renewed { began: Instant, lease: Result<WorkerLease> },
+    Renewed { began: Instant, answer: Option<Answer> },
     Exchanged { finished: Vec<Finished>, result: Result<Exchanged> },
 }
 
 struct Dispatcher {
     context: Arc<Context>,
     target: Arc<Target>,
+    renewals: Renewals,
     /// The id of its lease.
     holder: Uuid,
     lease: WorkerLease,
@@ -57,7 +59,12 @@ struct Dispatcher {
     succeeded: bool,
 }
 
-pub async fn run(context: Arc<Context>, target: Arc<Target>, stop: CancellationToken) {
+pub async fn run(
+    context: Arc<Context>,
+    target: Arc<Target>,
+    renewals: Renewals,
+    stop: CancellationToken,
+) {
     let now = Instant::now();
     let mut dispatcher = Dispatcher {
         pace: Pace::new(&target.settings, now),
@@ -65,7 +72,8 @@ pub async fn run(context: Arc<Context>, target: Arc<Target>, stop: CancellationT
         target,
         holder: Uuid::now_v7(),
         lease: WorkerLease::default(),
-        schedule: Schedule::new(now),
+        schedule: Schedule::new(renewals.epoch, now),
+        renewals,
         waiting: VecDeque::new(),
         calls: JoinSet::new(),
         in_flight: HashMap::new(),
@@ -83,13 +91,13 @@ pub async fn run(context: Arc<Context>, target: Arc<Target>, stop: CancellationT
     }
     let Dispatcher { context, target, holder, mut calls, .. } = dispatcher;
     calls.shutdown().await;
-    let _ = worker_leases::leave(&context.store, &target.name, holder).await;
+    let _ = worker_leases::leave(&context.exchanges, &target.name, holder).await;
 }
 
 /// Lanes may be blocked from when the destination had another `on_dead`.
 async fn unblock(context: Arc<Context>, target: Arc<Target>) {
     while target.settings.on_dead == OnDead::Continue
-        && let Err(error) = destinations::unblock(&context.store, &target.name).await
+        && let Err(error) = destinations::unblock(&context.exchanges, &target.name).await
     {
         context.warn(Task::Delivering, &error);
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -121,7 +129,7 @@ impl Dispatcher {
                     let (call, attempted) = ended.unwrap_or_else(|failure| (failure.id(), None));
                     self.call_ended(call, attempted);
                 }
-                () = self.target.effects_due.notified() => self.schedule.effects_made(now),
+                () = self.target.effects_due.notified() => self.schedule.effects_due(),
                 () = tokio::time::sleep_until(wake_at.into()) => {}
             }
         }
@@ -209,24 +217,19 @@ impl Dispatcher {
     }
 
     fn renew(&mut self, began: Instant) -> BoxFuture<'static, Done> {
-        let (context, target, holder) = (self.context.clone(), self.target.clone(), self.holder);
-        let lanes =
-            self.started().chain(self.waiting.iter().map(|leased| leased.subject)).collect();
-        let (in_flight, breaker_open) = (self.calls.len(), self.pace.is_open());
-        let (last_error, succeeded) = (self.last_error.take(), std::mem::take(&mut self.succeeded));
-        Box::pin(async move {
-            let renewal = Renewal {
-                destination: &target.name,
-                seat: holder,
-                concurrency: target.settings.concurrency.into(),
-                in_flight,
-                lanes,
-                breaker_open,
-                last_error: last_error.as_deref(),
-                succeeded,
-            };
-            Done::Renewed { began, lease: worker_leases::renew(&context.store, renewal).await }
-        })
+        let lanes = self.started().chain(self.waiting.iter().map(|leased| leased.subject));
+        let keeps = self.schedule.frees_lanes(began).then(|| lanes.collect());
+        let request = Request {
+            target: self.target.clone(),
+            holder: self.holder,
+            in_flight: self.calls.len(),
+            keeps,
+            breaker_open: self.pace.is_open(),
+            last_error: self.last_error.take(),
+            succeeded: std::mem::take(&mut self.succeeded),
+        };
+        let answer = self.renewals.clone().renew(request);
+        Box::pin(answer.map(move |answer| Done::Renewed { began, answer }))
     }
 
     fn exchange(&mut self, wanted: usize, pick: Pick, now: Instant) -> BoxFuture<'static, Done> {
@@ -249,10 +252,12 @@ impl Dispatcher {
                 wanted,
                 pick,
                 last_served: &last_served,
+                floor: context.floors.borrow().of_lanes(destination),
                 forwarding,
             };
             let result = async {
-                let mut tx = context.store.begin().await?;
+                // Other destinations wait for its connection.
+                let mut tx = context.exchanges.begin_impatient().await?;
                 target.pause_if_gone(&mut tx, &finished).await?;
                 let exchanged = exchange.run(&mut tx).await?;
                 if !exchange.finished.is_empty() {
@@ -266,16 +271,16 @@ impl Dispatcher {
 
     fn end_operation(&mut self, done: Done, now: Instant) {
         match done {
-            Done::Renewed { began, lease: Ok(lease) } => {
+            Done::Renewed { began, answer: Some((lease, search_time)) } => {
                 // Lanes from before a lapse may be another worker's by now.
                 if now >= self.schedule.lease_until() {
                     self.waiting.clear();
                 }
                 self.lease = lease;
                 self.stop_if_gone();
-                self.schedule.renewed(began);
+                self.schedule.renewed(began, search_time);
             }
-            Done::Renewed { lease: Err(error), .. } => self.context.warn(Task::Delivering, &error),
+            Done::Renewed { answer: None, .. } => {}
             Done::Exchanged { finished, result: Ok(exchanged) } => {
                 self.target.announce(&self.context, &exchanged);
                 let Exchanged { unrecorded, leased, is_full, .. } = exchanged;

@@ -2,20 +2,22 @@
 //!
 //! | Deadline | Once it has passed | It is set to |
 //! |---|---|---|
-//! | `renew_at` | The worker's lease is renewed, before anything else | 1 s after a renewal begins; now, when the breaker opens or closes |
+//! | `renew_at` | The worker's lease is renewed, before anything else | The next whole second, which is the same for all dispatchers; now, when the breaker opens or closes |
 //! | `lease_until` | No call begins: other workers may have its lanes | 6 s after the last good renewal *began* |
-//! | `look_at` | Free slots are a reason for an exchange | 100 ms after one begins; now, after a full one or when effects are made |
+//! | `free_at` | A renewal also frees abandoned lanes | What [`ScanPace`] allows |
 //! | `record_at` | Outcomes are a reason for an exchange | 10 ms after one; now, if a lane went straight on or was busy |
 //! | `rest_until` | An exchange may begin, if it has a reason | See [`Schedule::exchanged`]; 100 ms after one that failed |
+//!
+//! Free slots are a reason for an exchange when the dispatcher has been woken, and after one
+//! that was full or has failed.
 
 use std::time::{Duration, Instant};
 
-use hookrail_store::batching::rest_after;
+use hookrail_store::batching::{ScanPace, rest_after};
 use hookrail_store::worker_leases::LEASE_LIFE;
 
-const RENEWAL: Duration = Duration::from_secs(1);
-/// How often it looks for retries that are due, and for effects that other workers made.
-const POLL: Duration = Duration::from_millis(100);
+/// How often it looks at its settings and its breaker.
+const TICK: Duration = Duration::from_millis(100);
 /// How long outcomes wait for the next lease, to share its transaction.
 const RECORDING: Duration = Duration::from_millis(10);
 /// How soon an outcome is tried again whose lane another transaction had.
@@ -42,34 +44,54 @@ pub struct Yield {
 }
 
 pub struct Schedule {
+    epoch: Instant,
     renew_at: Instant,
     lease_until: Instant,
-    look_at: Instant,
+    free_at: Instant,
+    freeing: ScanPace,
+    has_due_lanes: bool,
     record_at: Instant,
     rest_until: Instant,
 }
 
 impl Schedule {
-    pub fn new(now: Instant) -> Self {
-        Self { renew_at: now, lease_until: now, look_at: now, record_at: now, rest_until: now }
+    pub fn new(epoch: Instant, now: Instant) -> Self {
+        let [renew_at, lease_until, free_at, record_at, rest_until] = [now; 5];
+        Self {
+            epoch,
+            renew_at,
+            lease_until,
+            free_at,
+            freeing: ScanPace::default(),
+            has_due_lanes: false,
+            record_at,
+            rest_until,
+        }
     }
 
     /// What to begin now, if no other operation is running.
     pub fn begin(&mut self, has_outcomes: bool, has_room: bool, now: Instant) -> Option<Operation> {
         if now >= self.renew_at {
-            self.renew_at = now + RENEWAL;
+            self.renew_at = self.epoch + Duration::from_secs((now - self.epoch).as_secs() + 1);
             return Some(Operation::Renew);
         }
         let has_reason =
-            (has_outcomes && now >= self.record_at) || (has_room && now >= self.look_at);
+            (has_outcomes && now >= self.record_at) || (has_room && self.has_due_lanes);
         (has_reason && now >= self.rest_until).then(|| {
-            self.look_at = now + POLL;
+            self.has_due_lanes &= !has_room;
             Operation::Exchange
         })
     }
 
-    pub fn renewed(&mut self, began: Instant) {
+    pub fn frees_lanes(&self, renewal_began: Instant) -> bool {
+        renewal_began >= self.free_at
+    }
+
+    pub fn renewed(&mut self, began: Instant, search_time: Duration) {
         self.lease_until = began + LEASE_LIFE;
+        if self.frees_lanes(began) {
+            self.free_at = began + self.freeing.rest_after(search_time);
+        }
     }
 
     /// Resting gathers new lanes into a larger batch. It would only slow those that go on from one
@@ -81,17 +103,15 @@ impl Schedule {
             _ if is_full => now,
             _ => now + rest_after(new),
         };
-        if is_full {
-            self.look_at = now;
-        }
+        self.has_due_lanes |= is_full;
     }
 
     pub fn exchange_failed(&mut self, now: Instant) {
-        self.rest_until = now + POLL;
+        (self.rest_until, self.has_due_lanes) = (now + TICK, true);
     }
 
-    pub fn effects_made(&mut self, now: Instant) {
-        self.look_at = now;
+    pub fn effects_due(&mut self) {
+        self.has_due_lanes = true;
     }
 
     /// Operators learn of it through the lease.
@@ -105,8 +125,8 @@ impl Schedule {
 
     /// The first deadline to come, or the rate limit's `next_call` if that is sooner.
     pub fn wake_at(&self, next_call: Instant, now: Instant) -> Instant {
-        let times = [self.renew_at, self.look_at, self.record_at, self.rest_until, next_call];
-        times.into_iter().filter(|time| *time > now).fold(now + POLL, Instant::min)
+        let times = [self.renew_at, self.record_at, self.rest_until, next_call];
+        times.into_iter().filter(|time| *time > now).fold(now + TICK, Instant::min)
     }
 }
 
@@ -119,7 +139,8 @@ mod tests {
     /// One that has just renewed its lease and begun an exchange, and its time in milliseconds.
     fn exchanging() -> (Schedule, impl Fn(u64) -> Instant) {
         let start = Instant::now();
-        let mut schedule = Schedule::new(start);
+        let mut schedule = Schedule::new(start, start);
+        schedule.effects_due();
         assert_eq!(
             [(); 2].map(|()| schedule.begin(false, true, start)),
             [Some(Renew), Some(Exchange)]
@@ -131,10 +152,11 @@ mod tests {
     fn an_exchange_decides_how_soon_outcomes_and_free_slots_lead_to_the_next() {
         let none = Yield::default();
         for (result, expected) in [
-            (Some(none), [10, 100]),
+            // At 1000 comes the next renewal.
+            (Some(none), [10, 1000]),
             (Some(Yield { new: 200, is_full: true, ..none }), [10, 0]),
-            (Some(Yield { new: 200, ..none }), [40, 100]),
-            (Some(Yield { continued: 200, ..none }), [0, 100]),
+            (Some(Yield { new: 200, ..none }), [40, 1000]),
+            (Some(Yield { continued: 200, ..none }), [0, 1000]),
             (Some(Yield { busy: 1, is_full: true, ..none }), [1, 1]),
             (None, [100, 100]),
         ] {
@@ -155,19 +177,21 @@ mod tests {
         let (mut schedule, at) = exchanging();
         assert_eq!(
             (schedule.begin(false, true, at(5)), schedule.wake_at(at(0), at(5))),
-            (None, at(100))
+            (None, at(105))
         );
-        schedule.effects_made(at(5));
+        schedule.effects_due();
         schedule.breaker_changed(at(5));
         assert_eq!(
             [(); 2].map(|()| schedule.begin(false, true, at(5))),
             [Some(Renew), Some(Exchange)]
         );
         assert_eq!(
-            [1004, 1005].map(|time| schedule.begin(false, false, at(time))),
+            [999, 1000].map(|time| schedule.begin(false, false, at(time))),
             [None, Some(Renew)]
         );
-        schedule.renewed(at(1005));
+        schedule.renewed(at(5), Duration::from_millis(100));
+        schedule.renewed(at(1005), Duration::from_millis(100));
         assert_eq!(schedule.lease_until(), at(7005));
+        assert_eq!([3000, 4000].map(|time| schedule.frees_lanes(at(time))), [false, true]);
     }
 }

@@ -78,7 +78,7 @@ pub struct Target {
     pub transport: Box<dyn Transport>,
     /// In KiB, for the bodies that are too large to come with their lease.
     pub memory: Semaphore,
-    /// Spares its dispatcher the wait for the next look at the database.
+    /// Wakes its dispatcher.
     pub effects_due: Notify,
 }
 

@@ -72,15 +72,13 @@ impl<'v> ItemRun<'_, 'v> {
             _ => None,
         };
         // What the job has moved here itself is no surprise.
-        let expected = item.version.as_ref().filter(|_| !self.job.dry_run);
-        let expected = expected.or(self.job.scope.if_version.as_ref());
-        let expected = expected.filter(|_| before_moves.is_none());
+        let expected = self.expected_version(item).filter(|_| before_moves.is_none()).cloned();
         let mut version = None;
         if self.job.dry_run || expected.is_some() {
             version = Some(versions::of(self.tx, subject).await?);
         }
         let mut stale = None;
-        if expected.is_some() && expected != version.as_ref() {
+        if expected.is_some() && expected != version {
             let what = versions::what_changed(self.tx, subject).await?;
             // A rebuild goes on for as long as it changes nothing, or a busy source's never would.
             if self.job.action != Action::Rebuild || self.job.scope.shown_by.is_none() {
@@ -124,6 +122,11 @@ impl<'v> ItemRun<'_, 'v> {
         let result = Some(if is_changed { ItemResult::Changed } else { ItemResult::Unchanged });
         let item = Item { result, note, version, role: item.role, ..own };
         Ok(ItemOutcome::Done(Box::new(Done { item, moves, erased })))
+    }
+
+    /// What the operator saw of the subject, if the job is tied to that.
+    pub fn expected_version<'i>(&'i self, item: &'i Item) -> Option<&'i String> {
+        item.version.as_ref().filter(|_| !self.job.dry_run).or(self.job.scope.if_version.as_ref())
     }
 
     /// With its name, and as it is now.

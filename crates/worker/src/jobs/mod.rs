@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookrail_core::event::Subject;
+use hookrail_core::rules::Handler;
 use hookrail_store::jobs::{self, Action, Item, ItemRole, JobStatus, Phase, RunningJob, Scope};
 use hookrail_store::{Remedy, Result, Tx, crash, handlers, reread as stored};
 use uuid::Uuid;
@@ -32,25 +33,31 @@ use crate::context::{Context, Task};
 use crate::unit_of_work::UnitOfWork;
 
 const IDLE: Duration = Duration::from_millis(200);
-/// A step ends after this many subjects, or this long. Each takes a savepoint, and PostgreSQL slows
+/// A step ends after this many visits, or this long. Each takes a savepoint, and PostgreSQL slows
 /// down for everyone once a transaction has more than 64.
 const STEP_ITEMS: usize = 48;
+/// How many entities a step of a rebuild takes at most, and how many it first tries in one visit.
+const REBUILT_ITEMS: usize = 256;
+const TOGETHER: usize = 48;
 const STEP_TIME: Duration = Duration::from_millis(200);
 
 pub async fn run(context: Arc<Context>) {
-    let mut rest = Duration::ZERO;
-    while context.pause(rest).await {
+    while context.pause_until(&context.jobs_due).await {
         let began = Instant::now();
-        rest = match step(&context).await {
+        let rest = match step(&context).await {
             // Live traffic has tasks and connections of its own; the rest leaves it the database
             // too.
-            Ok(true) => (began.elapsed() / 4).min(IDLE),
+            Ok(true) => {
+                context.jobs_due.notify_one();
+                (began.elapsed() / 4).min(IDLE)
+            }
             Ok(false) => IDLE,
             Err(error) => {
                 context.warn(Task::Jobs, &error);
                 IDLE
             }
         };
+        context.pause(rest).await;
     }
 }
 
@@ -117,27 +124,56 @@ async fn advance<'a>(
             let item = |id| Item { role: Some(ItemRole::Delivery), ..Item::waiting(Subject(id)) };
             deliveries.into_iter().map(item).collect()
         }
+        Phase::Working if job.action == Action::Rebuild => {
+            job.waiting_items(tx, REBUILT_ITEMS).await?
+        }
         Phase::Working | Phase::Uploading => job.waiting_items(tx, STEP_ITEMS).await?,
     };
     if items.is_empty() {
         return finish_phase(tx, job).await.map(|()| true);
     }
+    visit_all(context, tx, (job, &handler), &items, units).await
+}
 
+/// Visits these items in their order, for as long as a step lasts.
+async fn visit_all<'a>(
+    context: &'a Context,
+    tx: &mut Tx,
+    (job, handler): (&RunningJob, &Arc<Handler>),
+    mut items: &[Item],
+    units: &mut Vec<UnitOfWork<'a>>,
+) -> Result<bool> {
     let (began, mut cursor, mut progressed) = (Instant::now(), job.cursor, false);
-    let mut report = Report::default();
-    for item in items {
-        if cursor != job.cursor && began.elapsed() > STEP_TIME {
-            break;
+    let is_rebuild = (job.action, job.phase) == (Action::Rebuild, Phase::Working);
+    let (mut report, mut together) = (Report::default(), if is_rebuild { TOGETHER } else { 0 });
+    let mut visits = 0;
+    while let [item, rest @ ..] = items
+        && visits < STEP_ITEMS
+        && (cursor == job.cursor || began.elapsed() < STEP_TIME)
+    {
+        visits += 1;
+        if together > 0 {
+            let next = &items[..together.min(items.len())];
+            let (finished, unit) = visit::visit_together(context, tx, (job, handler), next).await?;
+            units.extend(unit);
+            if let Some(last) = finished.last() {
+                (cursor, progressed, items) =
+                    (Some(last.subject.0), true, &items[finished.len()..]);
+                report.items.extend(finished);
+                continue;
+            }
+            // What could not go together tends to come in numbers, and each try costs its reading.
+            together /= 2;
         }
-        let (outcome, unit) = visit::visit(context, tx, (job, &handler), &item).await?;
+        let (outcome, unit) = visit::visit(context, tx, (job, handler), item).await?;
         units.extend(unit);
         let is_busy = matches!(outcome, ItemOutcome::Busy);
         // Deliveries are not listed, so the job could not come back to one.
         if is_busy && job.phase == Phase::Deliveries {
             break;
         }
-        (cursor, progressed) = (Some(item.subject.0), progressed || !is_busy);
-        report.add(tx, job, item, outcome).await?;
+        (cursor, progressed, items) = (Some(item.subject.0), progressed || !is_busy, rest);
+        report.add(tx, job, item.clone(), outcome).await?;
     }
     report.flush(tx, job).await?;
     jobs::advance(tx, job.id, job.phase, cursor).await.map(|()| progressed)

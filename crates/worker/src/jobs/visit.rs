@@ -17,10 +17,7 @@ pub async fn visit<'a>(
     (job, handler): (&RunningJob, &Arc<Handler>),
     item: &Item,
 ) -> Result<(ItemOutcome, Option<UnitOfWork<'a>>)> {
-    tx.savepoint().await?;
-    let is_bulk = matches!(job.action, Action::Replay | Action::Rebuild);
-    let unit = UnitOfWork::new(context, Some(job.id)).in_bulk(is_bulk);
-    let mut run = ItemRun { context, tx, job, handler, unit };
+    let mut run = ItemRun::begin(context, tx, (job, handler)).await?;
     let outcome = match contained(run.run_as_if_real(item)).await {
         Ok(outcome) => outcome,
         Err(error) => match error.remedy() {
@@ -38,7 +35,37 @@ pub async fn visit<'a>(
     tx.rollback_to().await.map(|()| (outcome, None))
 }
 
-impl ItemRun<'_, '_> {
+/// The same for as many of a rebuild's next items as can go together. After an error none has, and
+/// their own visits find the one at fault.
+pub async fn visit_together<'a>(
+    context: &'a Context,
+    tx: &mut Tx,
+    (job, handler): (&RunningJob, &Arc<Handler>),
+    items: &[Item],
+) -> Result<(Vec<Item>, Option<UnitOfWork<'a>>)> {
+    let mut run = ItemRun::begin(context, tx, (job, handler)).await?;
+    let finished = match contained(run.rebuild_together(items)).await {
+        Err(error) if error.remedy() == Remedy::AwaitServer => return Err(error),
+        outcome => outcome.unwrap_or_default(),
+    };
+    if !finished.is_empty() && !job.dry_run {
+        return Ok((finished, Some(run.unit)));
+    }
+    tx.rollback_to().await.map(|()| (finished, None))
+}
+
+impl<'a, 'v> ItemRun<'a, 'v> {
+    async fn begin(
+        context: &'a Context,
+        tx: &'v mut Tx,
+        (job, handler): (&'v RunningJob, &'v Arc<Handler>),
+    ) -> Result<Self> {
+        tx.savepoint().await?;
+        let is_bulk = matches!(job.action, Action::Replay | Action::Rebuild);
+        let unit = UnitOfWork::new(context, Some(job.id)).in_bulk(is_bulk);
+        Ok(Self { context, tx, job, handler, unit })
+    }
+
     /// A dry run has undone the items before this one. So where they have moved events to the same
     /// entities, it does them again first.
     async fn run_as_if_real(&mut self, item: &Item) -> Result<ItemOutcome> {
@@ -70,7 +97,7 @@ impl ItemRun<'_, '_> {
 /// What a step has yet to write of its items.
 #[derive(Default)]
 pub struct Report {
-    items: Vec<Item>,
+    pub items: Vec<Item>,
     erased: ErasureCounts,
 }
 

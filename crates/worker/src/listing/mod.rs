@@ -16,6 +16,7 @@ mod round;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hookrail_core::settings::Settings;
 use hookrail_store::jobs::{self, JobStatus};
 use hookrail_store::listing::{self, Lister};
 use hookrail_store::{Error, Remedy, Result};
@@ -24,7 +25,6 @@ use tokio::task::JoinSet;
 use self::round::Next;
 use crate::context::{Context, Task, contained};
 
-const POLL: Duration = Duration::from_millis(300);
 /// How many listers one worker has at once, and for how long before others get their turn.
 const LISTERS: usize = 4;
 const TURN: Duration = Duration::from_secs(5);
@@ -34,11 +34,10 @@ const AFTER_ERROR: Duration = Duration::from_secs(30);
 
 pub async fn run(context: Arc<Context>) {
     let mut running = JoinSet::new();
-    while context.pause(POLL).await {
+    while context.pause_until(&context.listers_due).await {
         while running.try_join_next().is_some() {}
         let settings = context.settings.current();
-        let sources = settings.sources.iter().filter(|(_, it)| it.intake.catch_up.is_some());
-        let sources: Vec<_> = sources.map(|(name, _)| name).collect();
+        let sources = sources(&settings);
         while running.len() < LISTERS {
             match listing::lease(&context.store, &sources).await {
                 Ok(Some(lister)) => drop(running.spawn(take_turn(context.clone(), lister))),
@@ -52,6 +51,12 @@ pub async fn run(context: Arc<Context>) {
     }
     // A step that is cut short is made again when its lease ends.
     let _ = tokio::time::timeout(SHORT_WAIT, running.join_all()).await;
+}
+
+/// Those that catch up.
+pub fn sources(settings: &Settings) -> Vec<&String> {
+    let sources = settings.sources.iter().filter(|(_, it)| it.intake.catch_up.is_some());
+    sources.map(|(name, _)| name).collect()
 }
 
 async fn take_turn(context: Arc<Context>, lister: Lister) {

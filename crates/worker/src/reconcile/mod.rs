@@ -19,7 +19,6 @@ use tokio::task::JoinSet;
 
 use crate::context::{Context, Task, contained};
 
-const POLL: Duration = Duration::from_millis(150);
 /// How many calls one worker has open to one API. A slow API holds up no other.
 const CALLS: usize = 16;
 /// How long a lease outlasts its call's timeout.
@@ -87,13 +86,7 @@ struct Fetcher {
 pub async fn run(context: Arc<Context>) {
     let mut fetcher =
         Fetcher { context: context.clone(), callers: HashMap::new(), calls: JoinSet::new() };
-    let poll = || {
-        let settings = context.settings.current();
-        let mut kinds =
-            settings.sources.values().flat_map(|source| source.handler.rules.entities.values());
-        if kinds.any(|kind| kind.reconcile.is_some()) { POLL } else { 10 * POLL }
-    };
-    while context.pause_until(&context.fetches_due, poll()).await {
+    while context.pause_until(&context.fetches_due).await {
         while fetcher.calls.try_join_next().is_some() {}
         if let Err(error) = fetcher.start_calls().await {
             context.warn(Task::Reconciling, &error);

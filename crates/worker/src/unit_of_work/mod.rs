@@ -275,10 +275,7 @@ impl<'a> UnitOfWork<'a> {
             .observer
             .iter()
             .for_each(|observer| after_commit.reports.iter().cloned().for_each(&**observer));
-        let targets = context.targets.current();
-        for target in after_commit.destinations.iter().filter_map(|name| targets.get(name)) {
-            target.effects_due.notify_one();
-        }
+        context.wake_dispatchers(&after_commit.destinations);
         if after_commit.fetches {
             context.fetches_due.notify_one();
         }

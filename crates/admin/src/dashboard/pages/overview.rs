@@ -12,6 +12,9 @@ use crate::dashboard::prelude::*;
 use crate::health::HealthStatus;
 use crate::service::{Overview, SourceOverview, Window};
 
+/// How many sources a page shows.
+const SOURCES: usize = 20;
+
 #[derive(Deserialize)]
 struct View {
     source: Option<String>,
@@ -24,6 +27,7 @@ struct View {
 struct OverviewPage<'a> {
     visit: &'a Visit,
     overview: &'a Overview,
+    pager: Pager,
 }
 
 struct Tile {
@@ -35,10 +39,15 @@ struct Tile {
 }
 
 pub async fn overview(visit: Visit) -> Result<HttpResponse> {
-    let view: View = visit.query.parse()?;
-    let overview = visit.admin.overview(&visit.actor, view.source.as_deref(), view.window).await?;
-    let page = OverviewPage { visit: &visit, overview: &overview };
+    let overview = read(&visit).await?;
+    let page =
+        OverviewPage { visit: &visit, overview: &overview, pager: visit.pager(&overview.next) };
     visit.page(Section::Overview, "Overview").headless().refresh(10).show(&page)
+}
+
+async fn read(visit: &Visit) -> Result<Overview> {
+    let (View { source, window }, page) = (visit.query.parse()?, visit.query.page(SOURCES)?);
+    visit.admin.overview_page(&visit.actor, source.as_deref(), window, &page).await
 }
 
 fn flagged(source: &SourceOverview, flag: Flag) -> i64 {
@@ -81,6 +90,10 @@ fn tiles(source: &SourceOverview) -> Vec<Tile> {
 }
 
 impl OverviewPage<'_> {
+    fn of_one(&self, source: &SourceOverview) -> String {
+        self.visit.here(&self.visit.query.without(&["cursor", "back"]).with("source", &source.name))
+    }
+
     fn channels(&self) -> String {
         self.visit.settings.notify.keys().join(", ")
     }
@@ -148,16 +161,16 @@ fn windows(visit: &Visit, shown: &Window) -> Vec<(Window, String, bool)> {
 struct Traffic<'a> {
     visit: &'a Visit,
     overview: &'a Overview,
+    pager: Pager,
 }
 
 /// The charts as a table.
 pub async fn traffic(visit: Visit) -> Result<HttpResponse> {
-    let view: View = visit.query.parse()?;
-    let overview = visit.admin.overview(&visit.actor, view.source.as_deref(), view.window).await?;
+    let overview = read(&visit).await?;
     visit
         .page(Section::Overview, "Traffic")
         .lead("Each time leads to its deliveries. Refused requests are counted, and a sample is kept.")
-        .show(&Traffic { visit: &visit, overview: &overview })
+        .show(&Traffic { visit: &visit, overview: &overview, pager: visit.pager(&overview.next) })
 }
 
 impl Traffic<'_> {

@@ -16,11 +16,12 @@ const LAST: usize = 5;
 #[template(path = "sources.html")]
 struct List {
     sources: Vec<SourceDetail>,
+    pager: Pager,
 }
 
 pub async fn list(visit: Visit) -> Result<HttpResponse> {
-    let sources = visit.admin.sources(&visit.actor).await?;
-    visit.page(Section::Sources, "Sources").show(&List { sources })
+    let Page { items: sources, next } = visit.admin.sources(&visit.actor, &visit.paging()?).await?;
+    visit.page(Section::Sources, "Sources").show(&List { sources, pager: visit.pager(&next) })
 }
 
 #[derive(Template)]

@@ -1,6 +1,8 @@
 //! Computes an entity anew: all its evidence is read again, and taken in the order in which it
 //! first was.
 
+mod together;
+
 use std::collections::{HashMap, VecDeque};
 
 use hookrail_core::api::Record;
@@ -11,7 +13,8 @@ use hookrail_core::order::{Decided, Entity, History, Step};
 use hookrail_core::read::read_finding;
 use hookrail_core::rules::Kind;
 use hookrail_store::decisions::Decision;
-use hookrail_store::evidence::{self, Evidence, EvidenceType};
+use hookrail_store::events::StoredEvent;
+use hookrail_store::evidence::{self, Evidence, EvidenceType, Ruling};
 use hookrail_store::{Result, Tx, outbox, reread};
 use uuid::Uuid;
 
@@ -42,7 +45,37 @@ struct Fold<'k> {
     rulings: Rulings,
 }
 
-impl Fold<'_> {
+/// A rebuilt entity that is yet to be stored.
+struct Conclusion {
+    locked: LockedEntity,
+    /// Its events that stand beyond a gap.
+    ahead: Vec<Uuid>,
+}
+
+impl<'k> Fold<'k> {
+    fn new(subject: Subject, kind: Option<&'k Kind>, rulings: Vec<Ruling>) -> Self {
+        let (history, rulings) = (kind.map(|it| (it, History::new(it))), Rulings::new(rulings));
+        let (evidence, outcomes, moved) = Default::default();
+        Self { subject, history, evidence, evidence_after: Some(0), outcomes, moved, rulings }
+    }
+
+    /// For the subject's next event, after all the evidence before it.
+    async fn take(&mut self, tx: &mut Tx, mut stored: StoredEvent) -> Result<()> {
+        let turn = stored.event.turn.take().unwrap_or(0);
+        self.outcomes.insert(stored.event.id, (stored.status, stored.reason, Step::default()));
+        if let Some((kind, history)) = &mut self.history {
+            history.entity.resume_at(turn);
+            if self.rulings.is_taken_back(stored.event.id) {
+                let step = history.entity.dismiss(kind, &stored.event);
+                let decided = history.record(Some(stored.event), step);
+                self.keep(decided);
+            } else {
+                history.enqueue(stored.event);
+            }
+        }
+        self.decide_pending(tx).await
+    }
+
     fn keep(&mut self, Decided { event, step, .. }: Decided) {
         if let Some((_, _, latest)) = event.and_then(|id| self.outcomes.get_mut(&id)) {
             *latest = step;
@@ -80,11 +113,8 @@ impl ItemRun<'_, '_> {
         }
         reread::dequeue_decided(self.tx, subject).await?;
 
-        let history = self.kind(&stored.kind).map(|kind| (kind, History::new(kind)));
-        let (evidence, outcomes, moved) = Default::default();
-        let rulings = Rulings::new(evidence::rulings(self.tx, subject).await?);
-        let mut fold =
-            Fold { subject, history, evidence, evidence_after: Some(0), outcomes, moved, rulings };
+        let rulings = evidence::rulings(self.tx, subject).await?;
+        let mut fold = Fold::new(subject, self.kind(&stored.kind), rulings);
         for page in pages(&listed) {
             if let Err(skipped) = self.fold_page(&mut fold, &page).await? {
                 return Ok(Err(skipped));
@@ -93,7 +123,14 @@ impl ItemRun<'_, '_> {
         if let Err(skipped) = self.fold_evidence(&mut fold, u64::MAX).await? {
             return Ok(Err(skipped));
         }
-        self.conclude(fold, stored.into()).await.map(Ok)
+        let (ids, targets): (Vec<_>, Vec<_>) = fold.moved.iter().copied().unzip();
+        let (mut changes, conclusion) = self.conclude(fold, stored.into()).await?;
+        self.store_conclusions(vec![conclusion]).await?;
+        if !ids.is_empty() {
+            outbox::requeue(self.tx, &ids).await?;
+            changes.targets = self.settle_targets(targets).await?;
+        }
+        Ok(Ok(changes))
     }
 
     /// An event without an entity has no history. It is read again, unless it is a fact that stays
@@ -129,27 +166,15 @@ impl ItemRun<'_, '_> {
             }
         }
         store_readings(self.tx, self.handler, &read).await?;
-        for mut stored in read {
+        for stored in read {
             if stored.subject != fold.subject {
                 fold.moved.push((stored.event.id, stored.subject));
                 continue;
             }
-            let turn = stored.event.turn.take().unwrap_or(0);
-            if let Err(skipped) = self.fold_evidence(fold, turn).await? {
+            if let Err(skipped) = self.fold_evidence(fold, stored.event.turn.unwrap_or(0)).await? {
                 return Ok(Err(skipped));
             }
-            fold.outcomes.insert(stored.event.id, (stored.status, stored.reason, Step::default()));
-            if let Some((kind, history)) = &mut fold.history {
-                history.entity.resume_at(turn);
-                if fold.rulings.is_taken_back(stored.event.id) {
-                    let step = history.entity.dismiss(kind, &stored.event);
-                    let decided = history.record(Some(stored.event), step);
-                    fold.keep(decided);
-                } else {
-                    history.enqueue(stored.event);
-                }
-            }
-            fold.decide_pending(self.tx).await?;
+            fold.take(self.tx, stored).await?;
         }
         Ok(Ok(()))
     }
@@ -257,8 +282,13 @@ impl ItemRun<'_, '_> {
         Ok(())
     }
 
-    async fn conclude(&mut self, fold: Fold<'_>, mut locked: LockedEntity) -> Result<Changes> {
-        let Fold { subject, history, outcomes, moved, rulings, .. } = fold;
+    /// Notes the decisions and the effects.
+    async fn conclude(
+        &mut self,
+        fold: Fold<'_>,
+        mut locked: LockedEntity,
+    ) -> Result<(Changes, Conclusion)> {
+        let Fold { history, outcomes, moved, rulings, .. } = fold;
         let ahead: Vec<_> =
             history.iter().flat_map(|(_, history)| history.ahead()).map(|(_, id)| id).collect();
         let step = locked
@@ -285,7 +315,7 @@ impl ItemRun<'_, '_> {
             });
         }
         new_facts.sort();
-        let mut changes = Changes { changed_events: !new_facts.is_empty(), ..Changes::default() };
+        let changes = Changes { changed_events: !new_facts.is_empty(), ..Changes::default() };
         for (position, id) in new_facts {
             let previous_state = locked.entity().view().state;
             let step = Step {
@@ -299,9 +329,6 @@ impl ItemRun<'_, '_> {
                 self.unit.flush(self.tx).await?;
             }
         }
-        self.unit.flush(self.tx).await?;
-        reread::set_ahead(self.tx, subject, &ahead).await?;
-        self.unit.close(self.tx, vec![locked]).await?;
 
         let mut note = format!("{} read again, {changed} with another outcome", events(total));
         if rulings.lapsed > 0 {
@@ -310,10 +337,16 @@ impl ItemRun<'_, '_> {
         }
         if !moved.is_empty() {
             note += &format!("; {} moved to other entities", events(moved.len()));
-            let (ids, targets): (Vec<_>, _) = moved.into_iter().unzip();
-            outbox::requeue(self.tx, &ids).await?;
-            changes.targets = self.settle_targets(targets).await?;
         }
-        Ok(Changes { note: Some(note), ..changes })
+        Ok((Changes { note: Some(note), ..changes }, Conclusion { locked, ahead }))
+    }
+
+    async fn store_conclusions(&mut self, all: Vec<Conclusion>) -> Result<()> {
+        // After the decisions, which have taken the mark from every event.
+        self.unit.flush(self.tx).await?;
+        for Conclusion { locked, ahead } in all.iter().filter(|it| !it.ahead.is_empty()) {
+            reread::set_ahead(self.tx, locked.stored.subject, ahead).await?;
+        }
+        self.unit.close(self.tx, all.into_iter().map(|it| it.locked).collect()).await.map(drop)
     }
 }
