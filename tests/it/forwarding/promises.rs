@@ -206,3 +206,25 @@ fn a_whole_event_that_is_being_retried_makes_older_ones_late_and_lets_its_create
         accepted.iter().flat_map(|call| call.json["content"].as_object().unwrap().values());
     assert!(resources.into_iter().all(|resource| resource["resource_version"] == 3));
 }
+
+#[test]
+fn a_backlog_that_is_exchanged_in_halves_goes_out_once_and_in_order() {
+    let settings = source("shop", "split = '/events/*'", BY_VERSION)
+        + "[destinations.app]\nurl = '$outside/app'\nformat = 'provider'\nsettle = '10ms'";
+    let (stack, entities) = (Stack::start(settings), (0..600).map(|number| format!("o_{number}")));
+    stack.while_paused(|| {
+        for at in [2, 3, 1] {
+            let events = Vec::from_iter(entities.clone().map(|entity| change(&entity, at)));
+            assert_eq!(stack.post("shop", &json!({ "events": events })), 200);
+        }
+    });
+    stack.settle();
+
+    let mut got = HashMap::<_, Vec<_>>::new();
+    for call in stack.outside.calls(|_| true) {
+        let event = &call.json["events"][0];
+        let entity = event["data"]["id"].as_str().unwrap().to_owned();
+        got.entry(entity).or_default().push(event["data"]["n"].as_u64().unwrap());
+    }
+    assert_eq!(got, entities.map(|entity| (entity, vec![1, 2, 3])).collect());
+}

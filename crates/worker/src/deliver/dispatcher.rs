@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, OptionFuture, join_all};
 use hookrail_core::event::Subject;
 use hookrail_core::lane::Pick;
 use hookrail_core::settings::OnDead;
@@ -32,8 +32,12 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// What an [`Operation`] came to.
 enum Done {
-    Renewed { began: Instant, answer: Option<Answer> },
-    Exchanged { finished: Vec<Finished>, result: Result<Exchanged> },
+    Renewed {
+        began: Instant,
+        answer: Option<Answer>,
+    },
+    /// For each transaction, with the outcomes that it was to record.
+    Exchanged(Vec<(Vec<Finished>, Result<Exchanged>)>),
 }
 
 struct Dispatcher {
@@ -102,6 +106,17 @@ async fn unblock(context: Arc<Context>, target: Arc<Target>) {
         context.warn(Task::Delivering, &error);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+async fn commit(context: &Context, target: &Target, exchange: Exchange<'_>) -> Result<Exchanged> {
+    // Other destinations wait for its connection.
+    let mut tx = context.exchanges.begin_impatient().await?;
+    target.pause_if_gone(&mut tx, exchange.finished).await?;
+    let exchanged = exchange.run(&mut tx).await?;
+    if !exchange.finished.is_empty() {
+        crash::point("effect-before-record");
+    }
+    tx.commit().await.map(|()| exchanged)
 }
 
 impl Dispatcher {
@@ -236,36 +251,36 @@ impl Dispatcher {
         if wanted > 0 {
             self.pace.probes_leased(now);
         }
+        let mut finished = std::mem::take(&mut self.finished);
+        let parts = if self.schedule.halves(wanted) {
+            let second = finished.split_off(finished.len() / 2);
+            vec![(finished, wanted / 2), (second, wanted.div_ceil(2))]
+        } else {
+            vec![(finished, wanted)]
+        };
         let (context, target, holder) = (self.context.clone(), self.target.clone(), self.holder);
-        let (finished, last_served) =
-            (std::mem::take(&mut self.finished), self.last_served.clone());
+        let last_served = self.last_served.clone();
         Box::pin(async move {
-            let (destination, on_dead) = (&target.name, target.settings.on_dead);
-            let settings = context.settings.current();
-            let forwarding =
-                Some(Forwarding { settings: &settings, destination: &target.settings });
-            let exchange = Exchange {
-                destination,
-                holder,
-                finished: &finished,
-                on_dead,
-                wanted,
-                pick,
-                last_served: &last_served,
-                floor: context.floors.borrow().of_lanes(destination),
-                forwarding,
+            let (destination, settings) = (&target.name, context.settings.current());
+            let run = async |(finished, wanted): (Vec<Finished>, usize)| {
+                let exchange = Exchange {
+                    destination,
+                    holder,
+                    finished: &finished,
+                    on_dead: target.settings.on_dead,
+                    wanted,
+                    pick,
+                    last_served: &last_served,
+                    floor: context.floors.borrow().of_lanes(destination),
+                    forwarding: Some(Forwarding {
+                        settings: &settings,
+                        destination: &target.settings,
+                    }),
+                };
+                let result = commit(&context, &target, exchange).await;
+                (finished, result)
             };
-            let result = async {
-                // Other destinations wait for its connection.
-                let mut tx = context.exchanges.begin_impatient().await?;
-                target.pause_if_gone(&mut tx, &finished).await?;
-                let exchanged = exchange.run(&mut tx).await?;
-                if !exchange.finished.is_empty() {
-                    crash::point("effect-before-record");
-                }
-                tx.commit().await.map(|()| exchanged)
-            };
-            Done::Exchanged { result: result.await, finished }
+            Done::Exchanged(join_all(parts.into_iter().map(run)).await)
         })
     }
 
@@ -281,27 +296,42 @@ impl Dispatcher {
                 self.schedule.renewed(began, search_time);
             }
             Done::Renewed { answer: None, .. } => {}
-            Done::Exchanged { finished, result: Ok(exchanged) } => {
-                self.target.announce(&self.context, &exchanged);
-                let Exchanged { unrecorded, leased, is_full, .. } = exchanged;
-                leased.last().inspect(|last| self.last_served.clone_from(&last.source));
-                let ended: HashSet<_> = finished.iter().map(|end| end.subject).collect();
-                let continued = leased.iter().filter(|one| ended.contains(&one.subject)).count();
-                let (new, busy) = (leased.len() - continued, unrecorded.len());
-                self.schedule.exchanged(Yield { new, continued, busy, is_full }, now);
-                self.finished.extend(unrecorded);
-                // After a lapse of the lease, a lane can be leased again while its call is still
-                // out.
-                let started: HashSet<_> = self.started().collect();
-                self.waiting
-                    .extend(leased.into_iter().filter(|one| !started.contains(&one.subject)));
-            }
-            Done::Exchanged { finished, result: Err(error) } => {
-                self.context.warn(Task::Delivering, &error);
-                self.schedule.exchange_failed(now);
-                self.finished.extend(finished);
+            Done::Exchanged(parts) => {
+                let (mut total, mut has_failed) = (Yield::default(), false);
+                for (finished, result) in parts {
+                    match result {
+                        Ok(exchanged) => self.take(&finished, exchanged, &mut total),
+                        Err(error) => {
+                            self.context.warn(Task::Delivering, &error);
+                            self.finished.extend(finished);
+                            has_failed = true;
+                        }
+                    }
+                }
+                if has_failed {
+                    self.schedule.exchange_failed(now);
+                } else {
+                    self.schedule.exchanged(total, now);
+                }
             }
         }
+    }
+
+    /// Takes what a transaction has leased, and what it could not record of `finished`.
+    fn take(&mut self, finished: &[Finished], exchanged: Exchanged, total: &mut Yield) {
+        self.target.announce(&self.context, &exchanged);
+        let Exchanged { unrecorded, leased, is_full, .. } = exchanged;
+        leased.last().inspect(|last| self.last_served.clone_from(&last.source));
+        let ended: HashSet<_> = finished.iter().map(|end| end.subject).collect();
+        let continued = leased.iter().filter(|one| ended.contains(&one.subject)).count();
+        total.new += leased.len() - continued;
+        total.continued += continued;
+        total.busy += unrecorded.len();
+        total.is_full |= is_full;
+        self.finished.extend(unrecorded);
+        // After a lapse of the lease, a lane can be leased again while its call is still out.
+        let started: HashSet<_> = self.started().collect();
+        self.waiting.extend(leased.into_iter().filter(|one| !started.contains(&one.subject)));
     }
 
     /// The lanes whose call has begun and is not recorded yet.

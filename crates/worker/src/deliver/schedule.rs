@@ -18,6 +18,8 @@ use hookrail_store::worker_leases::LEASE_LIFE;
 
 /// How often it looks at its settings and its breaker.
 const TICK: Duration = Duration::from_millis(100);
+/// An exchange of this many lanes costs little more in two halves.
+const LARGE: usize = 64;
 /// How long outcomes wait for the next lease, to share its transaction.
 const RECORDING: Duration = Duration::from_millis(10);
 /// How soon an outcome is tried again whose lane another transaction had.
@@ -50,6 +52,7 @@ pub struct Schedule {
     free_at: Instant,
     freeing: ScanPace,
     has_due_lanes: bool,
+    is_behind: bool,
     record_at: Instant,
     rest_until: Instant,
 }
@@ -64,6 +67,7 @@ impl Schedule {
             free_at,
             freeing: ScanPace::default(),
             has_due_lanes: false,
+            is_behind: false,
             record_at,
             rest_until,
         }
@@ -104,6 +108,13 @@ impl Schedule {
             _ => now + rest_after(new),
         };
         self.has_due_lanes |= is_full;
+        self.is_behind = is_full && new + continued >= LARGE;
+    }
+
+    /// Whether to exchange in two transactions side by side. One can use only a single core of
+    /// PostgreSQL, which is then all that a backlog waits for.
+    pub fn halves(&self, wanted: usize) -> bool {
+        self.is_behind && wanted >= LARGE
     }
 
     pub fn exchange_failed(&mut self, now: Instant) {
@@ -169,6 +180,21 @@ mod tests {
                 (0..).find(|time| schedule.begin(has_outcomes, !has_outcomes, at(*time)).is_some())
             });
             assert_eq!(next, expected.map(Some), "{result:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_large_backlog_is_exchanged_in_halves() {
+        let full = |new| Yield { new, is_full: true, ..Yield::default() };
+        for (last, wanted, expected) in [
+            (full(200), 200, true),
+            (Yield { is_full: false, ..full(200) }, 200, false),
+            (full(8), 200, false),
+            (full(200), 4, false),
+        ] {
+            let (mut schedule, at) = exchanging();
+            schedule.exchanged(last, at(0));
+            assert_eq!(schedule.halves(wanted), expected, "{last:?}, {wanted}");
         }
     }
 
