@@ -2,6 +2,9 @@
 
 mod starter;
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 pub use self::starter::starter;
 use crate::json::Json;
 use crate::request::Request;
@@ -102,8 +105,12 @@ impl Preset {
         self.table().remove("expect").and_then(|it| it.try_into().ok()).unwrap_or_default()
     }
 
+    /// It is parsed once, since thousands of sources may have it.
     pub(crate) fn table(&self) -> toml::Table {
-        self.toml.parse().expect("every preset is TOML")
+        static PARSED: Mutex<BTreeMap<&str, toml::Table>> = Mutex::new(BTreeMap::new());
+        let parse = || self.toml.parse().expect("every preset is TOML");
+        let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        parsed.entry(self.name).or_insert_with(parse).clone()
     }
 
     /// The sample event as a request that is still to be signed.

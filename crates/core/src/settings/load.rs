@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -110,10 +109,9 @@ fn destination(path: &[&str], value: Value, report: &mut Report<'_>) -> Option<D
     Some(destination)
 }
 
-/// What sources have in common is read and kept once, since there may be thousands.
+/// Rules that sources have in common are read and kept once, since there may be thousands.
 #[derive(Default)]
 struct Shared {
-    presets: HashMap<&'static str, Table>,
     /// By a fingerprint of the rules as they are written.
     handlers: HashMap<[u8; 16], Arc<Handler>>,
 }
@@ -124,9 +122,9 @@ impl Shared {
         let mut preset = None;
         if let Some(name) = table.remove("preset") {
             let path = [path, &["preset"]].concat();
-            let found = self.preset(&typed::<String>(&path, name, report)?);
-            let (found, shipped) = found.map_err(|message| report.error(&path, message)).ok()?;
-            (preset, table) = (Some(found), merge::over_preset(shipped, table));
+            let found = Preset::named(&typed::<String>(&path, name, report)?);
+            let found = found.map_err(|message| report.error(&path, message)).ok()?;
+            (preset, table) = (Some(found), merge::over_preset(found.table(), table));
         }
         let (rules, intake): (Table, Table) =
             table.into_iter().partition(|(key, _)| RULE_KEYS.contains(&key.as_str()));
@@ -135,17 +133,6 @@ impl Shared {
         let mut intake: Intake = intake?;
         intake.credentials.iter_mut().for_each(|it| it.expect.clone_from(&intake.expect));
         Some(Source { preset, intake, handler: handler? })
-    }
-
-    fn preset(&mut self, name: &str) -> Result<(Preset, Table), String> {
-        let preset = Preset::named(name)?;
-        let table = match self.presets.entry(preset.name) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(preset.toml.parse::<Table>().map_err(|error| error.to_string())?)
-            }
-        };
-        Ok((preset, table.clone()))
     }
 
     fn handler(
