@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::attempt::Attempted;
+use super::halves;
 use super::pace::Pace;
 use super::renewals::{Answer, Renewals, Request};
 use super::schedule::{Operation, Schedule, Yield};
@@ -251,10 +252,9 @@ impl Dispatcher {
         if wanted > 0 {
             self.pace.probes_leased(now);
         }
-        let mut finished = std::mem::take(&mut self.finished);
+        let finished = std::mem::take(&mut self.finished);
         let parts = if self.schedule.halves(wanted) {
-            let second = finished.split_off(finished.len() / 2);
-            vec![(finished, wanted / 2), (second, wanted.div_ceil(2))]
+            halves::split(finished, wanted)
         } else {
             vec![(finished, wanted)]
         };
@@ -280,7 +280,14 @@ impl Dispatcher {
                 let result = commit(&context, &target, exchange).await;
                 (finished, result)
             };
-            Done::Exchanged(join_all(parts.into_iter().map(run)).await)
+            let mut parts = join_all(parts.into_iter().map(run)).await;
+            if let [(first_ends, first), (second_ends, second)] = &mut parts[..] {
+                for (result, others) in [(first, second_ends), (second, first_ends)] {
+                    let Ok(exchanged) = result else { continue };
+                    halves::drop_recorded(&mut exchanged.leased, others);
+                }
+            }
+            Done::Exchanged(parts)
         })
     }
 

@@ -8,6 +8,7 @@ mod announce;
 mod attempt;
 mod dispatcher;
 mod gone;
+mod halves;
 mod pace;
 mod renewals;
 mod schedule;
