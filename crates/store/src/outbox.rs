@@ -19,7 +19,7 @@ use crate::{Result, Store, Tx, ids};
 pub const LATE: Duration = Duration::from_millis(500);
 
 /// From then on workers take an event without a message. It is the default of `overdue_at`.
-pub(crate) const OVERDUE: Duration = Duration::from_secs(3);
+pub const OVERDUE: Duration = Duration::from_secs(3);
 
 /// An event's row in the outbox.
 #[derive(Debug, Clone)]
@@ -215,26 +215,39 @@ pub async fn overdue_work(store: &Store, limit: usize) -> Result<Vec<Work>> {
         .collect()
 }
 
-/// Makes the events that `condition` selects pending again, and says how many there were.
+/// Makes the events that `condition` selects by `$1` pending again, and overdue after `$2`. Says
+/// how many there were.
 async fn requeue_where(tx: &mut Tx, condition: &str, params: Params<'_>) -> Result<u64> {
     let sql = format!(
         "with requeued as (
              update events set status = 'pending' where status <> 'pending' and {condition}
              returning id, subject, sort_key, meaning)
          insert into outbox (event_id, subject, queue_key, overdue_at)
-         select id, subject, requeue_key(sort_key, meaning), now() from requeued"
+         select id, subject, requeue_key(sort_key, meaning), now() + make_interval(secs => $2)
+         from requeued"
     );
     tx.run(&sql, params).await
 }
 
 pub async fn requeue(tx: &mut Tx, events: &[Uuid]) -> Result<u64> {
-    requeue_where(tx, "id = any($1)", Params::new().all(events.iter().copied())).await
+    let params = Params::new().all(events.iter().copied()).one(Duration::ZERO);
+    requeue_where(tx, "id = any($1)", params).await
 }
 
-/// The same choice as [`Reopen::includes`].
+#[deprecated(note = "use `reopen_with_grace`")]
 pub async fn reopen(tx: &mut Tx, subject: Subject, reopen: Reopen) -> Result<u64> {
+    reopen_with_grace(tx, subject, reopen, Duration::ZERO).await
+}
+
+/// The same choice as [`Reopen::includes`]. The events are overdue after `grace`.
+pub async fn reopen_with_grace(
+    tx: &mut Tx,
+    subject: Subject,
+    reopen: Reopen,
+    grace: Duration,
+) -> Result<u64> {
     let open = "subject = $1 and status in ('review', 'failed')";
-    let params = Params::new().one(subject);
+    let params = Params::new().one(subject).one(grace);
     match reopen {
         Reopen::Ties => {
             requeue_where(tx, &format!("{open} and reason = 'ambiguous'"), params).await
@@ -261,8 +274,13 @@ pub async fn ahead(tx: &mut Tx, subject: Subject, limit: usize) -> Result<Vec<Ah
         .collect()
 }
 
-/// These are beyond no gap any more. The held ones become pending.
+#[deprecated(note = "use `release_with_grace`")]
 pub async fn release(tx: &mut Tx, released: &[Ahead]) -> Result<()> {
+    release_with_grace(tx, released, Duration::ZERO).await
+}
+
+/// These are beyond no gap any more. The held ones become pending, and are overdue after `grace`.
+pub async fn release_with_grace(tx: &mut Tx, released: &[Ahead], grace: Duration) -> Result<()> {
     let sql = "
         with released as (
             update events
@@ -270,7 +288,8 @@ pub async fn release(tx: &mut Tx, released: &[Ahead]) -> Result<()> {
             where id = any($1)
         )
         insert into outbox (event_id, subject, queue_key, overdue_at)
-        select id, subject, requeue_key(sort_key, meaning), now()
+        select id, subject, requeue_key(sort_key, meaning), now() + make_interval(secs => $2)
         from (select * from events where id = any($1) offset 0) as before where status = 'held'";
-    tx.run(sql, Params::new().all(released.iter().map(|event| event.id))).await.map(drop)
+    let params = Params::new().all(released.iter().map(|event| event.id)).one(grace);
+    tx.run(sql, params).await.map(drop)
 }

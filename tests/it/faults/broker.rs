@@ -158,6 +158,25 @@ fn a_message_is_routed_by_the_bare_entity_id_and_holds_no_payload() {
 }
 
 #[test]
+fn the_sweep_does_not_race_an_applier_for_the_events_that_it_lets_through() {
+    let stack = Stack::start(ledger());
+    stack.database.sql(
+        "create table spared ();
+         create function spare() returns trigger language plpgsql
+         as 'begin insert into spared default values; return null; end';
+         create trigger spare after insert on outbox
+         for each row when (new.overdue_at > now()) execute function spare()",
+    );
+    // On a slow machine the sweep may close a gap, and what that lets through is overdue at once.
+    until("a held event is queued with time to spare, as each new one is", || {
+        let (entity, before) = (fresh(), stack.database.count("spared"));
+        stack.play("ledger", [1, 3, 2].map(|at| change(&entity, at)));
+        assert_eq!(stack.outcomes("ledger", &entity), ["applied"; 3]);
+        stack.database.count("spared") == before + 4
+    });
+}
+
+#[test]
 fn lost_messages_are_published_again_and_a_backlog_is_not() {
     let mut stack = Stack::start(ledger());
     stack.worker.stop();

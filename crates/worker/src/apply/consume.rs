@@ -9,7 +9,7 @@ use hookrail_broker::{Broker, Link, Receipt, Result, Subscription};
 use hookrail_core::event::Subject;
 use hookrail_core::partition::Rank;
 use hookrail_store::batching::linger;
-use hookrail_store::topology;
+use hookrail_store::{outbox, topology};
 use indexmap::IndexSet;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -106,7 +106,7 @@ impl Applier {
             leave.run_until_cancelled(self.next_batch()).await.transpose()?
         {
             let left = loop {
-                match apply(context, &batch).await {
+                match apply(context, &batch, outbox::OVERDUE).await {
                     Ok(left) => break left,
                     Err(error) => context.warn(Task::Applying, &error),
                 }

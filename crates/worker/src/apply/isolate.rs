@@ -26,14 +26,17 @@ pub struct Left {
 }
 
 /// Decides a round for each subject. Fails only if no work at all can be done.
-pub async fn apply(context: &Context, subjects: &[Subject]) -> Result<Left> {
+///
+/// Events that the round lets through are overdue after `grace`. That is the time which the caller
+/// has to go on with [`Left::more`] before the sweep competes for them.
+pub async fn apply(context: &Context, subjects: &[Subject], grace: Duration) -> Result<Left> {
     let (mut parts, mut left) = (vec![subjects], Left::default());
     while let Some(part) = parts.pop() {
-        let mut outcome = commit(context, part, Round::default()).await;
+        let mut outcome = commit(context, part, Round::default(), grace).await;
         if let (Err(error), [subject]) = (&outcome, part)
             && error.remedy() == Remedy::Isolate
         {
-            outcome = apply_singly(context, *subject).await;
+            outcome = apply_singly(context, *subject, grace).await;
         }
         match (outcome, part) {
             (Ok(rest), _) => {
@@ -58,10 +61,15 @@ pub async fn apply(context: &Context, subjects: &[Subject]) -> Result<Left> {
     Ok(left)
 }
 
-async fn commit(context: &Context, subjects: &[Subject], round: Round) -> Result<Left> {
+async fn commit(
+    context: &Context,
+    subjects: &[Subject],
+    round: Round,
+    grace: Duration,
+) -> Result<Left> {
     let mut tx = context.store.begin_impatient().await?;
     let locked = entities::try_lock(&mut tx, subjects).await?;
-    let mut unit = UnitOfWork::new(context, None);
+    let mut unit = UnitOfWork::new(context, None).with_grace(grace);
     let more = match contained(round.decide(context, &mut tx, &mut unit, &locked)).await {
         Ok(more) => more,
         Err(error) if error.remedy() == Remedy::AwaitServer => return Err(error),
@@ -86,10 +94,10 @@ async fn note_blocked(context: &Context, subject: Subject, error: &Error) -> Res
 }
 
 /// Goes through one subject's events until one fails, for no longer than a round takes.
-async fn apply_singly(context: &Context, subject: Subject) -> Result<Left> {
+async fn apply_singly(context: &Context, subject: Subject, grace: Duration) -> Result<Left> {
     let began = Instant::now();
     while began.elapsed() < round::TIME {
-        match commit(context, &[subject], Round { singly: true, defect: None }).await {
+        match commit(context, &[subject], Round { singly: true, defect: None }, grace).await {
             Ok(left) if left.more.is_empty() => return Ok(left),
             Ok(_) => {}
             Err(error) if error.remedy() == Remedy::Isolate => {

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hookrail_store::{Result, outbox};
 
@@ -24,8 +25,11 @@ async fn pass(context: &Context) -> Result<()> {
     while !context.stop.is_cancelled() {
         let (mut subjects, next) = outbox::overdue(&context.store, after, BATCH).await?;
         subjects.retain(|subject| !blocked.contains(subject));
-        let left =
-            if subjects.is_empty() { Left::default() } else { apply(context, &subjects).await? };
+        let left = if subjects.is_empty() {
+            Left::default()
+        } else {
+            apply(context, &subjects, Duration::ZERO).await?
+        };
         let taken = subjects.len() - left.busy.len() - left.blocked.len();
         context.metrics.swept.inc_by(taken as u64);
         blocked.extend(left.blocked);

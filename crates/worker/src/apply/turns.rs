@@ -32,7 +32,7 @@ async fn round(context: &Context, pace: &mut ScanPace) -> Result<Duration> {
     if subjects.is_empty() {
         return Ok(pace.rest_after(began.elapsed()).max(IDLE));
     }
-    let left = apply(context, &subjects).await?;
+    let left = apply(context, &subjects, Duration::ZERO).await?;
     let taken = subjects.len() - left.busy.len() - left.blocked.len();
     context.metrics.swept.inc_by(taken as u64);
     Ok(if taken >= BATCH / 16 { Duration::ZERO } else { IDLE })

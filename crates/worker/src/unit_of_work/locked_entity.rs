@@ -75,11 +75,11 @@ impl LockedEntity {
         (self.stored.kind.clone(), self.stored.id.clone())
     }
 
-    /// Makes the events that its steps let through pending again.
-    pub(super) async fn let_through(&mut self, tx: &mut Tx) -> Result<()> {
+    /// Makes the events that its steps let through pending again, and overdue after `grace`.
+    pub(super) async fn let_through(&mut self, tx: &mut Tx, grace: Duration) -> Result<()> {
         let subject = self.stored.subject;
         for reopen in self.reopens.drain(..) {
-            outbox::reopen(tx, subject, reopen).await?;
+            outbox::reopen_with_grace(tx, subject, reopen, grace).await?;
         }
         // Most gaps hold an event or two, and the many beyond the next gap need not be read.
         let mut page = 8;
@@ -87,7 +87,7 @@ impl LockedEntity {
             let ahead = outbox::ahead(tx, subject, page).await?;
             let positions: Vec<_> = ahead.iter().map(|event| event.position).collect();
             let released = self.stored.entity.release(&positions, ahead.len() == page);
-            outbox::release(tx, &ahead[..released]).await?;
+            outbox::release_with_grace(tx, &ahead[..released], grace).await?;
             page = (page * 8).min(RELEASE_PAGE);
         }
         Ok(())

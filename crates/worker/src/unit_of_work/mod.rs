@@ -7,6 +7,7 @@ mod locked_entity;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hookrail_core::effect::{Occasion, owed};
 use hookrail_core::enums::{EffectType, Reason, Status};
@@ -44,6 +45,8 @@ pub struct UnitOfWork<'a> {
     job: Option<Uuid>,
     /// Its effects yield to live traffic.
     is_bulk: bool,
+    /// How long the sweep leaves the events that it lets through to its task.
+    grace: Duration,
     decisions: Vec<Decision>,
     done: Vec<OutboxRow>,
     effects: Vec<NewEffect>,
@@ -77,6 +80,7 @@ impl<'a> UnitOfWork<'a> {
             settings: context.settings.current(),
             job,
             is_bulk: false,
+            grace: Duration::ZERO,
             decisions,
             done,
             effects,
@@ -99,6 +103,10 @@ impl<'a> UnitOfWork<'a> {
 
     pub fn in_bulk(self, is_bulk: bool) -> Self {
         Self { is_bulk, ..self }
+    }
+
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
     }
 
     /// Notes a step that the entity, if there is one, has just taken. `event` is as it was before.
@@ -249,7 +257,7 @@ impl<'a> UnitOfWork<'a> {
         self.flush(tx).await?;
         let mut more = Vec::new();
         for locked in all.iter_mut().filter(|locked| locked.lets_others_through()) {
-            locked.let_through(tx).await?;
+            locked.let_through(tx, self.grace).await?;
             more.push(locked.stored.subject);
         }
         entities::save(tx, &all.iter().map(|locked| &locked.stored).collect::<Vec<_>>()).await?;
