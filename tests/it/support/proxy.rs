@@ -8,17 +8,26 @@ use url::Url;
 
 use super::{block_on, runtime};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Mode {
+    #[default]
     Pass,
     Hang,
     Cut,
 }
 
+/// Faults are counted, since one may be mended before a connection's task has seen its mode.
+#[derive(Clone, Copy, Default)]
+struct State {
+    mode: Mode,
+    faults: u32,
+    cuts: u32,
+}
+
 pub struct Proxy {
     /// The server's URL, through the proxy.
     pub url: String,
-    mode: watch::Sender<Mode>,
+    state: watch::Sender<State>,
     _accepting: AbortOnDropHandle<()>,
 }
 
@@ -28,13 +37,13 @@ impl Proxy {
         let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap());
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let (mode, modes) = watch::channel(Mode::Pass);
+        let (state, states) = watch::channel(State::default());
         let accepting = runtime().spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, server.clone(), modes.clone()));
+                tokio::spawn(carry(client, server.clone(), states.clone()));
             }
         });
-        Self { url: url.into(), mode, _accepting: AbortOnDropHandle::new(accepting) }
+        Self { url: url.into(), state, _accepting: AbortOnDropHandle::new(accepting) }
     }
 
     /// `HOST:PORT`
@@ -45,26 +54,35 @@ impl Proxy {
     /// Connections stay open and carry nothing, ever again. So do new ones, until
     /// [`mend`](Self::mend).
     pub fn hang(&self) {
-        self.mode.send_replace(Mode::Hang);
+        self.enter(Mode::Hang);
     }
 
     /// Connections are closed, and so are new ones, until [`mend`](Self::mend).
     pub fn cut(&self) {
-        self.mode.send_replace(Mode::Cut);
+        self.enter(Mode::Cut);
     }
 
     pub fn mend(&self) {
-        self.mode.send_replace(Mode::Pass);
+        self.enter(Mode::Pass);
+    }
+
+    fn enter(&self, mode: Mode) {
+        self.state.send_modify(|state| {
+            state.mode = mode;
+            state.faults += u32::from(mode != Mode::Pass);
+            state.cuts += u32::from(mode == Mode::Cut);
+        });
     }
 }
 
-async fn carry(mut client: TcpStream, server: String, mut modes: watch::Receiver<Mode>) {
+async fn carry(mut client: TcpStream, server: String, mut states: watch::Receiver<State>) {
+    let first = *states.borrow();
     let Ok(mut server) = TcpStream::connect(server).await else { return };
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     tokio::select! {
         biased;
-        _ = modes.wait_for(|mode| *mode != Mode::Pass) => {}
+        _ = states.wait_for(|now| first.mode != Mode::Pass || now.faults > first.faults) => {}
         _ = copy_bidirectional(&mut client, &mut server) => return,
     }
-    let _ = modes.wait_for(|mode| *mode == Mode::Cut).await;
+    let _ = states.wait_for(|now| first.mode == Mode::Cut || now.cuts > first.cuts).await;
 }
